@@ -1,0 +1,1 @@
+"""Internal: plugin discovery, routing and worker processes."""

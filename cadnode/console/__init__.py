@@ -1,0 +1,1 @@
+"""Internal: the web pages and the HTTP API."""

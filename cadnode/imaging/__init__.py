@@ -1,0 +1,1 @@
+"""Internal: a DICOM or plain file as pixels in a known polarity, colour space and spacing."""

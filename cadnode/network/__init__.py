@@ -1,0 +1,1 @@
+"""Internal: DIMSE and DICOMweb, in and out."""

@@ -1,0 +1,1 @@
+"""Internal: findings as DICOM objects."""

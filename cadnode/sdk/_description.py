@@ -1,0 +1,63 @@
+"""What a plugin says of itself."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from cadnode.imaging.image import Image
+from cadnode.sdk._findings import Scale, Value
+
+
+class ImageKind(Value):
+    """Images to keep for a plugin. It is data, so that no plugin's code runs in the receiver."""
+
+    modalities: tuple[str, ...] = ()
+    """Empty means any. A plain JPEG or PNG has the modality OT."""
+    sop_classes: tuple[str, ...] = ()
+    """Empty means any. A plain JPEG or PNG is a Secondary Capture."""
+    color: bool | None = None
+
+    def matches(self, image: Image) -> bool:
+        return (
+            (not self.modalities or image.modality in self.modalities)
+            and (not self.sop_classes or image.sop_class_uid in self.sop_classes)
+            and self.color in (None, image.is_color)
+        )
+
+
+class PluginSettings(BaseModel):
+    """Base of a plugin's own settings, the table [plugins.NAME.settings]. Give each field a default."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class PluginInfo(Value):
+    name: str = Field(pattern=r"^[a-z][a-z0-9_-]{0,31}$")
+    """The same as its entry point."""
+    version: str
+    title: str = Field(min_length=1, max_length=32)
+    """For people; it starts each series description."""
+    accepts: tuple[ImageKind, ...] = Field(min_length=1)
+    report: Literal["mammography_cad", "measurements"] = "measurements"
+    """Its main report: TID 4000 or TID 1500."""
+    model_dir: Path | None = None
+    """The model that it comes with. The hash of the folder's files, less *.md, names the model."""
+    settings: type[PluginSettings] = PluginSettings
+    operating_points: tuple[str, ...] = ()
+    """What operating points 1, 2, ... mean, strictest first."""
+    recommended_operating_point: int = Field(default=0, ge=0)
+    scales: tuple[Scale, ...] = ()
+
+    @model_validator(mode="after")
+    def _recommends_a_known_point(self) -> Self:
+        if self.recommended_operating_point > len(self.operating_points):
+            raise ValueError("recommended_operating_point is above the last of operating_points")
+        return self
+
+
+def shipped_model(name: str) -> Path:
+    """The folder of a model that comes with cadnode, in a wheel or in a checkout."""
+    root = Path(__file__).parents[2]
+    installed = root / "cadnode_models"
+    return (installed if installed.is_dir() else root / "models") / name

@@ -1,0 +1,90 @@
+"""Every hook. A plugin implements the first two and any of the rest, taking only the arguments it needs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pluggy
+from pydantic import JsonValue
+from typer import Typer
+
+from cadnode.imaging.image import Image
+from cadnode.sdk._description import PluginInfo, PluginSettings
+from cadnode.sdk._findings import Findings
+from cadnode.sdk._study import Study
+
+hookspec = pluggy.HookspecMarker("cadnode")
+hookimpl = pluggy.HookimplMarker("cadnode")
+
+
+@dataclass(frozen=True)
+class Demo:
+    """A generated study, as DICOM files, and the plugin's settings for showing it off."""
+
+    paths: Sequence[Path]
+    settings: Mapping[str, JsonValue] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class TrainingCase:
+    """An image with what physicians made of it."""
+
+    name: str
+    """A pseudonym, unique in the set and safe as a file name."""
+    patient: str
+    """A pseudonym, as is `study`."""
+    study: str
+    image: Image
+    findings: Findings
+    """The clusters or regions that stand after the readers' corrections."""
+    grades: Mapping[str, int] = field(default_factory=dict)
+    """The readers' consensus on each scale that they graded."""
+
+
+@hookspec(firstresult=True)
+def cadnode_describe() -> PluginInfo:
+    """Say what the plugin is and which images to keep for it. Every command calls this: keep it light."""
+    raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def cadnode_analyze(image: Image, study: Study, model: Any, settings: PluginSettings) -> Findings:
+    """Analyse one image of the study, in a worker. Raise `Refusal` when it is unfit to judge."""
+    raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def cadnode_select(study: Study, settings: PluginSettings) -> Mapping[str, str]:
+    """Choose images by their headers: return the reason for each one to skip, by SOP Instance UID."""
+    raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def cadnode_load_model(folder: Path) -> Any:
+    """Load a model, once in each worker. What it returns is the `model` of the other hooks."""
+    raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def cadnode_rescore(image: Image, findings: Findings, model: Any, settings: PluginSettings) -> Findings:
+    """Recompute all that follows from `findings`, whose clusters or regions a reader has corrected."""
+    raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def cadnode_export_training(cases: Sequence[TrainingCase], folder: Path) -> None:
+    """Write the cases into `folder` as a set to train on, with no patient's identity in it."""
+    raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def cadnode_commands() -> Typer:
+    """Commands to offer as `cadnode NAME ...`. Import heavy modules inside each command."""
+    raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def cadnode_demo(folder: Path) -> Demo:
+    """Generate a study in `folder`, for `cadnode demo` and `check_plugin`."""
+    raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Internal: the typed configuration, and how it is read."""

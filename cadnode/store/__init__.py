@@ -1,0 +1,1 @@
+"""Internal: tables, migrations, the spool and the audit log."""

@@ -1,0 +1,1 @@
+"""Internal: the durable steps that join network, store and analysis."""

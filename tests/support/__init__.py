@@ -1,0 +1,1 @@
+"""Builders, servers and validators that tests share."""
