@@ -1,0 +1,1 @@
+"""The 2-D renderer: flat layers, each shaded from its outline as an illustrator would."""

@@ -1,0 +1,98 @@
+"""From a seed to a photograph and its truth."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cadnode_cosmesis.anatomy import (
+    AREOLA_POINTS,
+    BREAST_POINTS,
+    NIPPLE_POINTS,
+    Anatomy,
+    Points,
+    resample_closed,
+    resample_open,
+)
+from cadnode_cosmesis.phantoms.camera import Projection, choose_frame, expose
+from cadnode_cosmesis.phantoms.painted.figure import paint
+from cadnode_cosmesis.phantoms.patient import Patient, sample_patient
+
+_RENDERERS = {"painted": paint}
+RENDERERS = tuple(_RENDERERS)
+_SIZES = range(64, 6001)
+
+
+@dataclass(frozen=True, eq=False)
+class Phantom:
+    """A photograph and what is true of it.
+
+    `grades` has `global` (1 to 4) and `size`, `shape`, `nipple`, `color` and `scar` (0 to 3).
+    `skin_tone` is a key of `SKIN_TONES`, and `treated_side` the patient's `left` or `right`.
+    """
+
+    rgb: NDArray[np.uint8]
+    anatomy: Anatomy
+    grades: dict[str, int]
+    skin_tone: str
+    treated_side: str
+
+
+def _landmarks(patient: Patient, project: Projection) -> Anatomy:
+    def ring(points: Points | None, count: int) -> Points | None:
+        return None if points is None else resample_closed(project(points), count)
+
+    return Anatomy(
+        right_breast=resample_open(project(patient.right.contour), BREAST_POINTS),
+        left_breast=resample_open(project(patient.left.contour), BREAST_POINTS),
+        right_areola=ring(patient.right.areola, AREOLA_POINTS),
+        left_areola=ring(patient.left.areola, AREOLA_POINTS),
+        right_nipple=ring(patient.right.nipple, NIPPLE_POINTS),
+        left_nipple=ring(patient.left.nipple, NIPPLE_POINTS),
+        notch=project(patient.notch[None])[0],
+    )
+
+
+def render_phantom(
+    seed: int,
+    renderer: str = "painted",
+    size: int = 512,
+    *,
+    aspect: float | None = None,
+    symmetric: bool = False,
+    mastectomy: bool = False,
+    oblique: bool = False,
+) -> Phantom:
+    """Render the patient that `seed` stands for, who is the same for every renderer and size.
+
+    Args:
+        seed: Any integer from 0 up.
+        renderer: One of `RENDERERS`.
+        size: The longer side, in pixels.
+        aspect: Width over height, from 0.5 to 2. By default the seed chooses.
+        symmetric: No treatment shows, and the picture equals its mirror image.
+        mastectomy: The treated breast is gone. Its contour says where it was.
+        oblique: The patient is turned by 43 to 83 degrees. Only a surface can be turned, so this
+            view is always sculpted. Hidden landmarks are projected like the others.
+    """
+    if renderer not in _RENDERERS:
+        raise ValueError(f"unknown renderer {renderer!r}: choose from {', '.join(RENDERERS)}")
+    if size not in _SIZES:
+        raise ValueError(f"size must be from {_SIZES[0]} to {_SIZES[-1]} pixels, not {size}")
+    if aspect is not None and not 0.5 <= aspect <= 2:
+        raise ValueError(f"aspect must be from 0.5 to 2, not {aspect}")
+    if symmetric and (mastectomy or oblique):
+        raise ValueError("a symmetric phantom can be neither a mastectomy nor an oblique view")
+
+    body, framing, studio, sensor = np.random.default_rng(seed).spawn(4)
+    patient = sample_patient(body, symmetric=symmetric, mastectomy=mastectomy)
+    frame = choose_frame(patient, framing, size, aspect, symmetric=symmetric, oblique=oblique)
+    picture, project = _RENDERERS[renderer](patient, frame, studio)
+    rgb = expose(picture, sensor)
+    if symmetric:
+        half = frame.width // 2
+        rgb[:, -half:] = rgb[:, half - 1 :: -1]
+    anatomy = _landmarks(patient, project)
+    return Phantom(rgb, anatomy, patient.grades, patient.skin_tone, patient.treated_side)
