@@ -19,8 +19,9 @@ from cadnode_cosmesis.anatomy import (
 from cadnode_cosmesis.phantoms.camera import Projection, choose_frame, expose
 from cadnode_cosmesis.phantoms.painted.figure import paint
 from cadnode_cosmesis.phantoms.patient import Patient, sample_patient
+from cadnode_cosmesis.phantoms.sculpted.scene import sculpt
 
-_RENDERERS = {"painted": paint}
+_RENDERERS = {"painted": paint, "sculpted": sculpt}
 RENDERERS = tuple(_RENDERERS)
 _SIZES = range(64, 6001)
 
@@ -89,7 +90,7 @@ def render_phantom(
     body, framing, studio, sensor = np.random.default_rng(seed).spawn(4)
     patient = sample_patient(body, symmetric=symmetric, mastectomy=mastectomy)
     frame = choose_frame(patient, framing, size, aspect, symmetric=symmetric, oblique=oblique)
-    picture, project = _RENDERERS[renderer](patient, frame, studio)
+    picture, project = _RENDERERS["sculpted" if oblique else renderer](patient, frame, studio)
     rgb = expose(picture, sensor)
     if symmetric:
         half = frame.width // 2
