@@ -6,12 +6,45 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom import Dataset, dcmread
+from pydicom import Dataset, uid
+
+from cadnode.imaging.attributes import integer, items, numbers, term, text
+from cadnode.imaging.errors import NotAnImage
+from cadnode.imaging.header import read_header
+from cadnode.imaging.plain import is_plain, plain_header
+
+_SIDES: dict[str, Literal["L", "R", "B"]] = {
+    "L": "L",
+    "LEFT": "L",
+    "R": "R",
+    "RIGHT": "R",
+    "B": "B",
+    "BOTH": "B",
+}
+# CID 4014, by SNOMED CT code and by the retired SNOMED RT code that many scanners still write.
+_VIEWS = {
+    "CC": ("399162004", "R-10242"),
+    "MLO": ("399368009", "R-10226"),
+    "ML": ("399260004", "R-10224"),
+    "LM": ("399352003", "R-10228"),
+    "LMO": ("399099002", "R-10230"),
+    "FB": ("399196006", "R-10244"),
+    "SIO": ("399188001", "R-102D0"),
+    "ISO": ("441555000", "R-40AAA"),
+    "XCCL": ("399192008", "R-1024A"),
+    "XCCM": ("399101009", "R-1024B"),
+    "SPECIMEN": ("127457009", "G-8310"),
+}
+_ALWAYS_LOSSY = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
+_MAYBE_LOSSY = (uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K)
 
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """A DICOM image, or a JPEG or PNG under a made-up Secondary Capture header."""
+    """A DICOM image, or a JPEG or PNG under a made-up Secondary Capture header.
+
+    No property raises: a malformed value reads as an absent one.
+    """
 
     path: Path
     header: Dataset
@@ -21,66 +54,112 @@ class Image:
 
     @property
     def sop_instance_uid(self) -> str:
-        return str(self.header.SOPInstanceUID)
+        return text(self.header, "SOPInstanceUID") or _meta(self.header, "MediaStorageSOPInstanceUID")
 
     @property
     def sop_class_uid(self) -> str:
-        return str(self.header.SOPClassUID)
+        return text(self.header, "SOPClassUID") or _meta(self.header, "MediaStorageSOPClassUID")
 
     @property
     def study_uid(self) -> str:
-        return str(self.header.StudyInstanceUID)
+        return text(self.header, "StudyInstanceUID")
 
     @property
     def modality(self) -> str:
-        return str(self.header.get("Modality", ""))
+        return term(self.header, "Modality")
 
     @property
     def shape(self) -> tuple[int, int]:
         """Rows and columns."""
-        return int(self.header.Rows), int(self.header.Columns)
+        return max(0, integer(self.header, "Rows")), max(0, integer(self.header, "Columns"))
+
+    @property
+    def frames(self) -> int:
+        return max(1, integer(self.header, "NumberOfFrames"))
 
     @property
     def is_color(self) -> bool:
-        return not str(self.header.get("PhotometricInterpretation", "")).startswith("MONOCHROME")
+        photometric = term(self.header, "PhotometricInterpretation")
+        return photometric.startswith("PALETTE") or integer(self.header, "SamplesPerPixel") > 1
 
     @property
     def for_processing(self) -> bool:
-        return bool(self.header.get("PresentationIntentType") == "FOR PROCESSING")
+        intent = term(self.header, "PresentationIntentType").replace("_", " ")
+        return intent == "FOR PROCESSING" or _class_name(self.sop_class_uid).endswith("For Processing")
 
     @property
     def is_lossy(self) -> bool:
-        return bool(self.header.get("LossyImageCompression") == "01")
+        """Whether it was ever compressed with loss. A syntax that allows loss counts unless the header denies it."""
+        declared, syntax = (
+            integer(self.header, "LossyImageCompression", -1),
+            _meta(self.header, "TransferSyntaxUID"),
+        )
+        return declared == 1 or syntax in _ALWAYS_LOSSY or (syntax in _MAYBE_LOSSY and declared != 0)
 
     @property
     def laterality(self) -> Literal["L", "R", "B"] | None:
-        side = self.header.get("ImageLaterality") or self.header.get("Laterality")
-        return side if side in ("L", "R", "B") else None
+        return _SIDES.get(term(self.header, "ImageLaterality")) or _SIDES.get(term(self.header, "Laterality"))
 
     @property
     def view(self) -> str | None:
         """The view's abbreviation, such as CC or MLO."""
-        return self.header.get("ViewPosition") or None
+        codes = {term(item, "CodeValue") for item in items(self.header, "ViewCodeSequence")}
+        coded = (view for view, known in _VIEWS.items() if codes.intersection(known))
+        return next(coded, None) or term(self.header, "ViewPosition") or None
 
     @property
     def spacing_mm(self) -> tuple[float, float] | None:
         """Between rows and between columns: the header's, else the configured one. Never a guess."""
-        for keyword in ("ImagerPixelSpacing", "PixelSpacing", "NominalScannedPixelSpacing"):
-            if spacing := self.header.get(keyword):
-                return float(spacing[0]), float(spacing[1])
-        return (self.default_spacing_mm,) * 2 if self.default_spacing_mm else None
+        calibrated = ["PixelSpacing"] if text(self.header, "PixelSpacingCalibrationType") else []
+        for keyword in (*calibrated, "ImagerPixelSpacing", "PixelSpacing", "NominalScannedPixelSpacing"):
+            spacing = numbers(self.header, keyword)
+            if len(spacing) in (1, 2) and all(0.001 <= value <= 10 for value in spacing):
+                return spacing[0], spacing[-1]
+        return (self.default_spacing_mm, self.default_spacing_mm) if self.default_spacing_mm else None
 
     def gray(self) -> NDArray[np.float32]:
-        """Rows x columns from 0 to 1, bright where dense, alike in every encoding. Decodes at each call."""
-        ds = dcmread(self.path)
-        pixels: NDArray[np.float32] = ds.pixel_array.astype(np.float32) / (2**ds.BitsStored - 1)
-        return 1 - pixels if ds.PhotometricInterpretation == "MONOCHROME1" else pixels
+        """Rows x columns from 0 to 1, bright where dense, alike in every encoding. Decodes at each call.
+
+        No window is applied, so tissue may fill only a part of the range. Raises Refusal or DamagedImage.
+        """
+        from cadnode.imaging import pixels  # the receiver never loads a decoder
+
+        return pixels.gray(self.path, self.header, self.is_plain, self.for_processing)
 
     def rgb(self) -> NDArray[np.uint8]:
-        """Rows x columns x 3 in sRGB, upright. Decodes at each call."""
-        return dcmread(self.path).pixel_array.astype(np.uint8)
+        """Rows x columns x 3 in sRGB, upright. Decodes at each call. Raises Refusal or DamagedImage."""
+        from cadnode.imaging import pixels
+
+        return pixels.rgb(self.path, self.header, self.is_plain, self.for_processing)
 
 
 def open_image(path: Path, spacing_mm: float | None = None) -> Image:
-    """Read the header of a DICOM, JPEG or PNG file. `spacing_mm` serves when the file states none."""
-    return Image(path, dcmread(path, stop_before_pixels=True), default_spacing_mm=spacing_mm)
+    """Read the header of a DICOM, JPEG or PNG file. `spacing_mm` serves when the file states none.
+
+    Raises NotAnImage, DamagedImage or Refusal.
+    """
+    path = Path(path)
+    if is_plain(path):
+        return Image(path, plain_header(path), is_plain=True, default_spacing_mm=spacing_mm)
+    return image_of(path, read_header(path), spacing_mm)
+
+
+def image_of(path: Path, header: Dataset, spacing_mm: float | None = None) -> Image:
+    """The image of a header that is already read. Raises NotAnImage for a kind of object without pixels.
+
+    An image that has lost its pixels is still an image, so that it fails where someone will see it.
+    """
+    image = Image(path, header, default_spacing_mm=spacing_mm)
+    name = _class_name(image.sop_class_uid)
+    if "Image Storage" in name or ("Rows" in header and "BitsAllocated" in header):
+        return image
+    raise NotAnImage(f"It is a DICOM object without pixels ({name or 'of an unknown class'}).")
+
+
+def _meta(header: Dataset, keyword: str) -> str:
+    return text(getattr(header, "file_meta", None) or Dataset(), keyword)
+
+
+def _class_name(sop_class_uid: str) -> str:
+    known = uid.UID(sop_class_uid)
+    return known.name if known.keyword else ""

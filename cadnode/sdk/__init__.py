@@ -2,6 +2,7 @@
 
 from cadnode.imaging.errors import DamagedImage, NotAnImage, Refusal
 from cadnode.imaging.image import Image, open_image
+from cadnode.sdk._check import check_plugin
 from cadnode.sdk._description import ImageKind, PluginInfo, PluginSettings, shipped_model
 from cadnode.sdk._findings import (
     Calcification,
@@ -42,6 +43,7 @@ __all__ = [
     "Score",
     "Study",
     "TrainingCase",
+    "check_plugin",
     "hookimpl",
     "open_image",
     "read_table",

@@ -1,0 +1,110 @@
+"""Analyse, rescore and report a study through the pool. The node and `cadnode analyze` both come this way."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from cadnode.analysis import tasks
+from cadnode.analysis.hashes import model_hash, software_hash
+from cadnode.analysis.job import Input, Job
+from cadnode.analysis.plugins import find
+from cadnode.analysis.pool import SetupFailure, WorkerFailure, WorkerPool
+from cadnode.reports.record import Analysis, ImageResult, Issue, ResultObject
+from cadnode.sdk import Findings, InputError
+from cadnode.settings.schema import Output
+
+__all__ = ["Input", "Job", "analyse", "report", "rescore"]
+
+log = logging.getLogger(__name__)
+
+
+def analyse(
+    pool: WorkerPool, job: Job, progress: Callable[[ImageResult], object] | None = None, *, threads: int = 1
+) -> Analysis:
+    """A result for every input, in their order. `progress` gets each as it is known.
+
+    Each image is a call of its own, so that a crash or a hang fails no other; `threads` run at once.
+    Raises PoolClosed, and nothing for a fault of the plugin, its model or an image.
+    """
+    facts: dict[str, Any] = {"plugin_version": "unknown", "software": "unknown", "model": "unknown"}
+    facts |= {"study_uid": job.study_uid, "plugin": job.plugin, "settings": job.settings}
+    settled: dict[str, ImageResult] = {}
+    hopeless = None  # why no further image is worth trying
+    try:
+        plugin = find(job.plugin)
+        facts |= {"plugin_version": plugin.info.version, "software": software_hash(plugin)}
+        facts["model"] = model_hash(job.model_dir or plugin.info.model_dir)
+        facts["settings"] = plugin.settings(job.settings).model_dump(mode="json")
+        selected = pool.call(tasks.select, job, setup=(tasks.prepare, (job.plugin,)))
+        settled = {result.sop_instance_uid: result for result in selected}
+    except WorkerFailure as failure:
+        hopeless = f"The plugin could not choose its images. {_logged(job, failure)}"
+    except (InputError, OSError) as error:
+        hopeless = str(error)
+
+    def attempt(item: Input) -> ImageResult:
+        nonlocal hopeless
+        if item.sop_instance_uid in settled:
+            return settled[item.sop_instance_uid]
+        if hopeless:
+            return tasks.unanalysed(item, "failed", hopeless)
+        started, setup = time.perf_counter(), (tasks.load, (job.plugin, job.model_dir, facts["model"]))
+        try:
+            return pool.call(tasks.analyse_image, job, item, facts["model"], setup=setup)
+        except SetupFailure as failure:
+            hopeless = f"The model could not be loaded. {_logged(job, failure)}"
+            return tasks.unanalysed(item, "failed", hopeless)
+        except WorkerFailure as failure:
+            reason = f"The analysis did not finish. {_logged(job, failure)}"
+            return tasks.unanalysed(item, "failed", reason, time.perf_counter() - started)
+
+    def finish(item: Input) -> ImageResult:
+        result = attempt(item)
+        if progress:
+            progress(result)
+        return result
+
+    if threads == 1:
+        return Analysis(**facts, images=tuple(map(finish, job.inputs)))
+    with ThreadPoolExecutor(threads) as executor:
+        return Analysis(**facts, images=tuple(executor.map(finish, job.inputs)))
+
+
+def rescore(pool: WorkerPool, job: Job, analysis: Analysis, corrected: Mapping[str, Findings]) -> Analysis:
+    """The analysis with a reader's findings, by SOP Instance UID, and with all that follows from them.
+
+    Raises WorkerFailure, so that a correction that cannot be scored never replaces a sound result.
+    """
+    inputs = {item.sop_instance_uid: item for item in job.inputs}
+    results = {result.sop_instance_uid: result for result in analysis.images}
+    try:
+        model = model_hash(job.model_dir or find(job.plugin).info.model_dir)
+    except (InputError, OSError) as error:
+        raise WorkerFailure(str(error)) from error
+    setup = (tasks.load, (job.plugin, job.model_dir, model))
+    for uid, findings in corrected.items():
+        if uid not in results or uid not in inputs or inputs[uid].sha256 != results[uid].sha256:
+            raise WorkerFailure("A correction is for an image that this analysis did not have.")
+        found = pool.call(tasks.rescore_image, job, inputs[uid], model, findings, setup=setup)
+        if model != analysis.model and (note := f"Rescored with another model, {model}.") not in found.notes:
+            found = found.model_copy(update={"notes": (*found.notes, note)})
+        results[uid] = results[uid].model_copy(update={"status": "ok", "reason": None, "findings": found})
+    return analysis.model_copy(update={"images": tuple(results.values())})
+
+
+def report(
+    pool: WorkerPool, job: Job, analysis: Analysis, issue: Issue, kinds: Sequence[Output], folder: Path
+) -> list[ResultObject]:
+    """Write the DICOM results of those kinds into `folder`. Raises WorkerFailure."""
+    setup = (tasks.prepare_reports, (job.plugin,))
+    return pool.call(tasks.write_report, job, analysis, issue, tuple(kinds), folder, setup=setup)
+
+
+def _logged(job: Job, failure: WorkerFailure) -> str:
+    """The log gets the lines of code only: an exception's message could quote a patient's name."""
+    if failure.trace:
+        log.warning("The plugin %s raised an exception at:\n%s", job.plugin, failure.trace.rstrip())
+    return failure.reason

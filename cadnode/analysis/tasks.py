@@ -1,0 +1,167 @@
+"""The part of an analysis that runs in a worker: all that calls a plugin or decodes a pixel."""
+
+import time
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from cadnode.analysis.hashes import file_sha256, model_hash, stamp
+from cadnode.analysis.job import Input, Job
+from cadnode.analysis.plugins import find
+from cadnode.imaging.errors import DamagedImage, NotAnImage, Refusal
+from cadnode.imaging.image import Image, open_image
+from cadnode.reports.record import Analysis, ImageResult, Issue, ResultObject, Status
+from cadnode.sdk import Findings, Study
+from cadnode.sdk._contract import PluginError, checked_findings, checked_skips
+from cadnode.settings.schema import Output
+
+LOSSY_NOTE = "The image has undergone lossy compression, which can hide or mimic fine detail."
+_LONGEST_REASON = 1000
+
+
+def load(plugin: str, model_dir: Path | None, expected: str | None = None) -> None:
+    """Import the plugin and load its model, unless this worker has already."""
+    folder = model_dir or find(plugin).info.model_dir
+    _model(plugin, folder, expected or model_hash(folder))
+
+
+def prepare(plugin: str) -> None:
+    """Import the plugin, so that this is not counted against a call."""
+    find(plugin)
+
+
+def prepare_reports(plugin: str) -> None:
+    import cadnode.reports.writing  # noqa: F401
+
+    prepare(plugin)
+
+
+def select(job: Job) -> list[ImageResult]:
+    """The results of the images that need no analysis: skipped by the plugin, or unreadable."""
+    plugin = find(job.plugin)
+    study, settled = _study(job)
+    if study.images:
+        skips = checked_skips(
+            plugin.hook.cadnode_select(study=study, settings=plugin.settings(job.settings)), study
+        )
+        settled += [
+            unanalysed(i, "skipped", skips[i.sop_instance_uid])
+            for i in job.inputs
+            if i.sop_instance_uid in skips
+        ]
+    return settled
+
+
+def analyse_image(job: Job, item: Input, model: str) -> ImageResult:
+    plugin = find(job.plugin)
+    loaded = _model(job.plugin, job.model_dir or plugin.info.model_dir, model)
+    settings = plugin.settings(job.settings)
+    started = time.perf_counter()
+    try:
+        verified = _verified(item)
+        started = time.perf_counter()
+        image = _open(item)
+        found = plugin.hook.cadnode_analyze(
+            image=image, study=_study(job)[0], model=loaded, settings=settings
+        )
+        findings = _noted(checked_findings(found, image, plugin.info), image)
+        seconds = time.perf_counter() - started
+        if stamp(item.path) != verified:
+            raise DamagedImage("The file changed while it was analysed.")
+    except (Refusal, DamagedImage, NotAnImage, PluginError) as error:
+        return _faulted(item, error, time.perf_counter() - started)
+    return ImageResult(
+        sop_instance_uid=item.sop_instance_uid,
+        sha256=item.sha256,
+        status="ok",
+        seconds=seconds,
+        findings=findings,
+    )
+
+
+def rescore_image(job: Job, item: Input, model: str, corrected: Findings) -> Findings:
+    plugin = find(job.plugin)
+    loaded = _model(job.plugin, job.model_dir or plugin.info.model_dir, model)
+    _verified(item)
+    image = _open(item)
+    corrected = checked_findings(corrected, image, plugin.info)
+    found = plugin.hook.cadnode_rescore(
+        image=image, findings=corrected, model=loaded, settings=plugin.settings(job.settings)
+    )
+    return _noted(checked_findings(corrected if found is None else found, image, plugin.info), image)
+
+
+def write_report(
+    job: Job, analysis: Analysis, issue: Issue, kinds: Sequence[Output], folder: Path
+) -> list[ResultObject]:
+    from cadnode.reports.writing import write_results
+
+    return list(write_results(analysis, find(job.plugin).info, _study(job)[0], issue, kinds, folder))
+
+
+def unanalysed(item: Input, status: Status, reason: str, seconds: float = 0) -> ImageResult:
+    """The reason may quote a damaged header, and must still fit in a database and a report."""
+    printable = "".join(letter if letter.isprintable() else " " for letter in reason[:_LONGEST_REASON])
+    return ImageResult(
+        sop_instance_uid=item.sop_instance_uid,
+        sha256=item.sha256,
+        status=status,
+        reason=" ".join(printable.split()) or "No reason was given.",
+        seconds=seconds,
+    )
+
+
+def _faulted(item: Input, error: Exception, seconds: float = 0) -> ImageResult:
+    reason = (
+        f"The plugin's result cannot be reported: {error}." if isinstance(error, PluginError) else str(error)
+    )
+    return unanalysed(item, "refused" if isinstance(error, Refusal) else "failed", reason, seconds)
+
+
+@lru_cache(maxsize=4)
+def _model(plugin: str, folder: Path | None, expected: str) -> Any:
+    hook = find(plugin).hook
+    if folder is None:
+        return None
+    if not folder.is_dir():
+        raise FileNotFoundError(f"there is no folder {folder}")
+    model = hook.cadnode_load_model(folder=folder)
+    if model_hash(folder) != expected:
+        raise PluginError("the model's files changed during the analysis")
+    return model
+
+
+def _study(job: Job) -> tuple[Study, list[ImageResult]]:
+    images, unreadable = [], []
+    for item in job.inputs:
+        try:
+            images.append(_open(item))
+        except (Refusal, DamagedImage, NotAnImage) as error:
+            unreadable.append(_faulted(item, error))
+    return Study(job.study_uid, tuple(images)), unreadable
+
+
+@lru_cache(maxsize=64)
+def _open(item: Input) -> Image:
+    image = open_image(item.path, item.spacing_mm)
+    if image.sop_instance_uid != item.sop_instance_uid:
+        raise DamagedImage("The file holds another image than the one that was recorded.")
+    return image
+
+
+def _verified(item: Input) -> tuple[int, ...]:
+    """The file's stamp, if its bytes are those that the result will name."""
+    try:
+        seen = stamp(item.path)
+        if file_sha256(item.path) == item.sha256:
+            return seen
+    except OSError as error:
+        raise DamagedImage(f"The file cannot be read: {error.strerror}.") from error
+    raise DamagedImage("The file has changed since it was received: its hash differs.")
+
+
+def _noted(findings: Findings, image: Image) -> Findings:
+    if not image.is_lossy or LOSSY_NOTE in findings.notes:
+        return findings
+    return findings.model_copy(update={"notes": (*findings.notes, LOSSY_NOTE)})
