@@ -106,9 +106,7 @@ class Anatomy:
         """
         affine = np.asarray(matrix, dtype=np.float64)
         order = -1 if np.linalg.det(affine[:2, :2]) < 0 else 1
-        breasts = [
-            _moved_breast(breast, affine) for breast in (self.right_breast, self.left_breast)
-        ][::order]
+        breasts = [_moved_breast(breast, affine) for breast in (self.right_breast, self.left_breast)][::order]
         areolas = [_moved_ring(r, affine) for r in (self.right_areola, self.left_areola)][::order]
         nipples = [_moved_ring(r, affine) for r in (self.right_nipple, self.left_nipple)][::order]
         return Anatomy(

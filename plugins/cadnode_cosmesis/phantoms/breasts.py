@@ -105,6 +105,9 @@ def _breast(contour: Points, apex: Points, areola_radii: Points, nipple_radius: 
     reach = ring @ outward
     squash = np.where(reach > 0, np.tanh(room / reach.max()) * 0.95, np.tanh(room / 0.2 + 0.6))
     ring += np.outer(reach * (squash - 1), outward)
+    bearing = np.arctan2(ring[:, 1], ring[:, 0])
+    edge = np.interp(bearing, np.arctan2(*offsets.T[::-1]), np.hypot(*offsets.T), period=2 * np.pi)
+    ring *= np.minimum(1, 0.95 * edge / np.hypot(*ring.T))[:, None]
     areola = apex + gaussian_filter1d(ring, 1.5, axis=0, mode="wrap")
     return Breast(1, contour, apex, areola, circle(apex, nipple_radius))
 

@@ -130,7 +130,7 @@ def blemishes(breasts: list[Breast], rng: np.random.Generator) -> list[Mark]:
     return marks
 
 
-def pen_marks(breasts: list[Breast], rng: np.random.Generator) -> list[Mark]:
+def pen_marks(breasts: list[Breast], notch: Points, rng: np.random.Generator) -> list[Mark]:
     """Set-up crosses, lines, rings and dots in ink, and the stickers that give a scale."""
     marks = []
     ink, width = _INKS[rng.choice(len(_INKS))], rng.uniform(0.007, 0.016)
@@ -144,9 +144,7 @@ def pen_marks(breasts: list[Breast], rng: np.random.Generator) -> list[Mark]:
         )
         marks += [Mark(line, width, ink, 0.9) for line in figures[rng.choice(4)]]
     if rng.random() < 0.2:
-        for level in (0.0, 1.6):
-            dot = circle(np.array([0.0, level]), 0.018, 12)
-            marks.append(Mark(dot, 0, ink if level else _INKS[0]))
+        marks += [Mark(circle(dot, 0.018, 12), 0, ink) for dot in (notch, np.array([0, 1.6]))]
     if rng.random() < 0.08:
         sticker = circle(rng.uniform([-0.6, 0.15], [0.6, 0.4]), rng.uniform(0.04, 0.08), 4)
         marks.append(Mark(sticker, 0, _colour(rng.uniform(0.5, 1, 3)), opaque=True))

@@ -142,6 +142,6 @@ def sample_patient(rng: np.random.Generator, *, symmetric: bool = False, mastect
     if not symmetric:
         on_skin += marks.radiation_changes(treated, colour, rng)
         on_skin += marks.mastectomy_scar(treated, rng) if mastectomy else marks.scars(treated, scar, rng)
-        on_skin += marks.blemishes([right, left], rng) + marks.pen_marks([right, left], rng)
+        on_skin += marks.blemishes([right, left], rng) + marks.pen_marks([right, left], notch, rng)
     on_skin += marks.worn_things(build.waist_level, build.waist, build.neck, rng)
     return Patient(right, left, notch, build, skin, tone, on_skin, side, grade(differences))

@@ -41,13 +41,21 @@ class Phantom:
     treated_side: str
 
 
+def _ended_at(contour: Points, level: float) -> Points:
+    """Cut or extend a contour's medial end to a level of the picture, as the real tracings do."""
+    last = np.flatnonzero(contour[:, 1] > level)[-1]
+    return resample_open(np.vstack([contour[: last + 1], [contour[last, 0], level]]), BREAST_POINTS)
+
+
 def _landmarks(patient: Patient, project: Projection) -> Anatomy:
     def ring(points: Points | None, count: int) -> Points | None:
         return None if points is None else resample_closed(project(points), count)
 
+    right, left = project(patient.right.contour), project(patient.left.contour)
+    pit_level = (right[0, 1] + left[0, 1]) / 2
     return Anatomy(
-        right_breast=resample_open(project(patient.right.contour), BREAST_POINTS),
-        left_breast=resample_open(project(patient.left.contour), BREAST_POINTS),
+        right_breast=_ended_at(right, pit_level),
+        left_breast=_ended_at(left, pit_level),
         right_areola=ring(patient.right.areola, AREOLA_POINTS),
         left_areola=ring(patient.left.areola, AREOLA_POINTS),
         right_nipple=ring(patient.right.nipple, NIPPLE_POINTS),

@@ -12,6 +12,15 @@ from cadnode_cosmesis.phantoms.camera import Raster
 from cadnode_cosmesis.phantoms.marks import Mark
 
 _SHIFT = 4  # bits of a coordinate that OpenCV reads as a fraction of a pixel
+_SPILL = 0.65  # pixels by which OpenCV's smooth edge overshoots an outline
+
+
+def _inset(outline: Points, distance: float) -> Points:
+    """Move each corner of an outline inwards."""
+    wrapped = np.concatenate([outline[-1:], outline, outline[:1]])
+    normals = (wrapped[2:] - wrapped[:-2])[:, ::-1] * [1, -1]
+    outwards = np.sign(np.vdot(normals, outline)) / (np.hypot(*normals.T) + 1e-12)
+    return np.asarray(outline - distance * outwards[:, None] * normals)
 
 
 def ramp(values: Raster, start: float, end: float) -> Raster:
@@ -57,15 +66,14 @@ class Canvas:
         return x, y
 
     def _fixed(self, points: Points) -> Raster:
-        return np.rint((apply_affine(points, self.matrix) - 0.5) * 2**_SHIFT).astype(np.int32)
+        return np.asarray(np.rint((apply_affine(points, self.matrix) - 0.5) * 2**_SHIFT), np.int32)
 
     def fill(self, *outlines: Points) -> Raster:
         """The coverage of the outlines' union, from 0 to 1."""
         mask = np.zeros((self.height, self.width), np.uint8)
         for outline in outlines:
-            cv2.fillPoly(mask, [self._fixed(outline)], 255, cv2.LINE_AA, _SHIFT)
-        # Anti-aliasing spills outwards; squaring the coverage takes the edge back.
-        return np.square(mask * np.float32(1 / 255))
+            cv2.fillPoly(mask, [self._fixed(_inset(outline, _SPILL / self.scale))], 255, cv2.LINE_AA, _SHIFT)
+        return np.asarray(mask * np.float32(1 / 255))
 
     def stroke(self, lines: list[Points], width: float) -> Raster:
         """The coverage of lines. One thinner than a pixel comes out fainter instead."""

@@ -33,7 +33,7 @@ def _palette(skin: Points, rng: np.random.Generator) -> Raster:
     colours = skin * np.minimum(shade, 1) ** np.array([1 - warmth / 2, 1 + warmth / 2, 1 + warmth])
     glow = np.maximum(shade - 1, 0)
     colours += glow * (0.55 * skin + rng.uniform(0, 0.7) * (1 - skin))
-    return np.clip(255 * colours, 0, 255).astype(np.uint8)[None]
+    return np.asarray(np.clip(255 * colours, 0, 255)[None], np.uint8)
 
 
 def _mottle(canvas: Canvas, cell: float, amount: float, rng: np.random.Generator) -> Raster:
@@ -61,10 +61,11 @@ def paint(patient: Patient, frame: Frame, rng: np.random.Generator) -> tuple[Ras
     style = shading.Style.sample(rng, build.fold, centred=frame.symmetric)
 
     bulge = max(0.0, rng.uniform(-0.2, 0.2) * build.weight)
+    press = max(0.0, rng.uniform(-0.05, 0.05))
     right, left = (outline.flank(breast, build, bulge) for breast in patient.breasts)
     body = [np.vstack([[0, 0], right, left[::-1]]), outline.head(patient)]
     for breast, angle in zip(patient.breasts, build.arm_angles, strict=True):
-        body.append(outline.arm(breast, build, angle, patient.notch))
+        body.append(outline.arm(breast, build, angle, patient.notch, press))
     body += [breast.contour for breast in patient.breasts if not breast.removed]
     rough_cover, cover = rough.fill(*body), full.fill(*body)
 
@@ -88,7 +89,7 @@ def paint(patient: Patient, frame: Frame, rng: np.random.Generator) -> tuple[Ras
 
     x, y = rough.plane()
     falloff = 1 + 0.1 * style.light[0] * x + rng.uniform(-0.1, 0.03) * (y - 0.8)
-    falloff *= shading.trunk_creases(rough, patient, style, rng)
+    falloff *= shading.trunk_creases(rough, patient, style, press, rng)
     for cell in (0.3, 0.07):
         falloff *= rough.soften(_mottle(rough, cell, rng.uniform(0.003, 0.025), rng.spawn(1)[0]), cell / 4)
     shade *= full.fit(falloff)

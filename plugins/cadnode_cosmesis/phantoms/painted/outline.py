@@ -24,7 +24,7 @@ def _corner_cutting(count: int) -> Points:
 
 def rounded(corners: Points | list[list[float]]) -> Points:
     """Cut a polyline's corners until it is a curve, keeping its ends."""
-    return _corner_cutting(len(corners)) @ np.asarray(corners)
+    return np.asarray(_corner_cutting(len(corners)) @ np.asarray(corners))
 
 
 def flank(breast: Breast, build: Build, bulge: float) -> Points:
@@ -44,9 +44,12 @@ def flank(breast: Breast, build: Build, bulge: float) -> Points:
     return rounded(corners) * [breast.sign, 1]
 
 
-def arm(breast: Breast, build: Build, angle: float, notch: Points) -> Points:
-    """The neck's side, the shoulder and the arm, whose hand rests on the hip."""
-    pit, r = breast.armpit * [breast.sign, 1], build.arm_radius
+def arm(breast: Breast, build: Build, angle: float, notch: Points, press: float) -> Points:
+    """The neck's side, the shoulder and the arm, whose hand rests on the hip.
+
+    `press` pushes the arm against the chest, which closes the top of the gap between them.
+    """
+    pit, r = breast.armpit * [breast.sign, 1] - [press, 0], build.arm_radius
     along, out = np.array([np.sin(angle), np.cos(angle)]), np.array([np.cos(angle), -np.sin(angle)])
     elbow, wrist = pit + 1.3 * along, np.array([build.waist + 0.1, 2.85])
     neck, level = build.neck + breast.sign * notch[0], build.shoulder_level + 0.3 * (pit[1] - 0.55)
@@ -65,7 +68,8 @@ def arm(breast: Breast, build: Build, angle: float, notch: Points) -> Points:
     ]
     inner = [wrist - [0.2, -0.1], wrist - [0, 0.15], elbow + 0.15 * along, pit + 0.6 * along, pit]
     closing = [[pit[0] - 0.2, pit[1]], [-0.2, pit[1]], [-0.2, -2]]
-    return np.vstack([rounded(np.array(outer)), rounded(np.array(inner)), closing]) * [breast.sign, 1]
+    limb = np.vstack([rounded(np.array(outer)), rounded(np.array(inner)), closing])
+    return np.asarray(limb * [breast.sign, 1])
 
 
 def head(patient: Patient) -> Points:

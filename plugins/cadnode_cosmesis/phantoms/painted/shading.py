@@ -24,6 +24,8 @@ class Style:
     rim: float  # darkening where the skin turns away
     shadow: float
     penumbra: float
+    reach: float  # the length of a breast's shadow
+    gloss: float
     crease: float  # the line drawn along a fold
     cleavage: float  # how far down the medial outline begins to show, 0 to 1
     upper_pole: float  # how far down the breast has risen fully from the chest, 0 to 1
@@ -35,10 +37,12 @@ class Style:
         across = rng.normal(0, 0.42)
         return cls(
             light=(0.0 if centred else across, rng.uniform(-0.9, 0.12)),
-            contrast=rng.uniform(0.22, 0.62),
+            contrast=rng.uniform(0.18, 0.7),
             rim=rng.uniform(0.03, 0.28),
             shadow=rng.uniform(0.1, 0.55) * (0.15 + 0.85 * fold),
             penumbra=rng.uniform(0.008, 0.06),
+            reach=0.03 + 0.45 * fold * rng.random() ** 3,
+            gloss=max(0.0, rng.uniform(-0.2, 0.3)),
             crease=max(0.0, rng.uniform(-0.15, 0.4)) * fold,
             cleavage=rng.uniform(0.0, 0.6),
             upper_pole=rng.uniform(0.45, 0.95),
@@ -52,7 +56,9 @@ def lit(canvas: Canvas, relief: Raster, style: Style) -> Raster:
     dy = cv2.Sobel(relief, cv2.CV_32F, 0, 1, scale=canvas.scale / 8, borderType=cv2.BORDER_REPLICATE)
     facing = 1 / np.sqrt(1 + dx * dx + dy * dy)
     lambert = np.maximum((1 - style.light[0] * dx - style.light[1] * dy) * facing, -0.15)
-    return np.asarray(1 + style.contrast * (lambert - 1) - style.rim * (1 - facing))
+    glare = (dx + style.light[0] / 2) ** 2 + (dy + style.light[1] / 2) ** 2
+    highlight = style.gloss / (1 + 14 * glare) ** 2
+    return np.asarray(1 + style.contrast * (lambert - 1) - style.rim * (1 - facing) + highlight)
 
 
 def inflated(canvas: Canvas, cover: Raster, radius: float, roundness: float) -> Raster:
@@ -101,14 +107,17 @@ def trunk_relief(canvas: Canvas, patient: Patient, cover: Raster, rng: np.random
     return np.asarray(relief + canvas.soften(fine, rng.uniform(0.02, 0.035)) + canvas.soften(broad, 0.16))
 
 
-def trunk_creases(canvas: Canvas, patient: Patient, style: Style, rng: np.random.Generator) -> Raster:
+def trunk_creases(
+    canvas: Canvas, patient: Patient, style: Style, press: float, rng: np.random.Generator
+) -> Raster:
     """Darkening in the armpits' folds and under the chin."""
+    contact = 2 + int(250 * press)
     lean, length = rng.uniform(-0.01, 0.06), rng.uniform(0.03, 0.15)
-    folds = [b.armpit + np.array([[0, 0.05], [0, 0], [-b.sign * lean, -length]]) for b in patient.breasts]
+    folds = [np.vstack([b.contour[contact::-1], b.armpit - [b.sign * lean, length]]) for b in patient.breasts]
     line = canvas.stroke(folds, 0.02)
-    dark = rng.uniform(0.1, 0.45) * canvas.soften(line, 0.014) + rng.uniform(0, 0.9) * canvas.soften(
-        line, 0.06
-    )
+    dark = rng.uniform(0.1, 0.45) * canvas.soften(line, 0.012) + max(
+        0.0, rng.uniform(-0.4, 0.9)
+    ) * canvas.soften(line, 0.06)
     jaw = canvas.fill(head(patient))
     dark += (0.15 + style.shadow) * cast_shadow(canvas, jaw, style, 0.25) * (1 - jaw)
     return np.asarray(1 - dark)
@@ -136,7 +145,7 @@ def breast_layer(
     chest = under * (1 - 0.75 * ramp(down, 0.1, 0.7))
     chest += canvas.soften(under, 0.25) * 0.75 * ramp(down, 0.1, 0.7)
     free = ramp(down - medial * style.cleavage * 0.7, 0.0, 0.45)
-    dark = style.shadow * cast_shadow(canvas, cover * free, style, 0.04 + 0.1 * fullness)
+    dark = style.shadow * cast_shadow(canvas, cover * free, style, style.reach + 0.06 * fullness)
     dark += 0.6 * style.shadow * canvas.soften(cover * free, 0.04)
     line = style.crease * canvas.soften(canvas.stroke([breast.contour], 0.014), 0.008) * free
     shade = lit(canvas, chest + relief, style) * (1 - line)

@@ -37,7 +37,7 @@ class Pinhole:
     def resized(self, factor: float) -> Pinhole:
         """The same view with more or fewer pixels."""
         width, height = round(self.width * factor), round(self.height * factor)
-        zoom = [[width / self.width], [height / self.height], [1]]
+        zoom = np.array([[width / self.width], [height / self.height], [1]])
         return Pinhole(self.matrix * zoom, self.eye, width, height)
 
     def project(self, points: Points) -> Points:
