@@ -1,0 +1,156 @@
+"""A binary Segmentation for each image, with a segment for each mark that has an area."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import Dataset
+from pydicom.tag import Tag
+from pydicom.uid import SegmentationStorage
+
+from cadnode.reports import _codes as codes
+from cadnode.reports._header import NOTICE, by_series
+from cadnode.reports._marks import Mark, cielab
+from cadnode.reports._report import Report, Source
+from cadnode.reports._values import code_attributes, dataset, decimal, line, paragraph, read_orientation
+
+_SUBPIXEL_BITS = 4
+
+
+class _Band(NamedTuple):
+    """The rows of a mask that are not empty, which spares time and memory on a large image."""
+
+    top: int
+    rows: NDArray[np.uint8]
+
+    def overlaps(self, other: "_Band") -> bool:
+        top = max(self.top, other.top)
+        ours, theirs = self.rows[top - self.top :], other.rows[top - other.top :]
+        shared = min(len(ours), len(theirs))
+        return bool((ours[:shared] & theirs[:shared]).any())
+
+
+def segmentations(report: Report) -> Iterator[Dataset]:
+    """Each in a series of its own, since OHIF opens only one of a series."""
+    areas = [(source, [mark for mark in source.marks if len(mark.points) > 2]) for source in report.sources]
+    for series, (source, marks) in enumerate(pair for pair in areas if pair[1]):
+        yield _segmentation(report, source, marks, series)
+
+
+def _segmentation(report: Report, source: Source, marks: Sequence[Mark], series: int) -> Dataset:
+    noun = f"segments {source.label}" if len(report.sources) > 1 else "segments"
+    ds = report.new_object("seg", SegmentationStorage, noun, series=series)
+    bands = [_fill(mark, source.shape) for mark in marks]
+    organization = report.uid("dimensions", series)
+    by_segment = dataset(
+        DimensionOrganizationUID=organization,
+        DimensionIndexPointer=Tag("ReferencedSegmentNumber"),
+        FunctionalGroupPointer=Tag("SegmentIdentificationSequence"),
+    )
+    numbers = range(1, len(marks) + 1)
+    ds.update(
+        dataset(
+            ImageType=["DERIVED", "PRIMARY"],
+            ContentDate=ds.SeriesDate,
+            ContentTime=ds.SeriesTime,
+            ContentLabel="CADNODE",
+            ContentDescription=ds.SeriesDescription,
+            ContentCreatorName="",
+            ImageComments=paragraph("\n".join([NOTICE, *source.findings.notes]), 10240),
+            PatientOrientation=read_orientation(source.header),
+            LossyImageCompression="01" if source.image and source.image.is_lossy else "00",
+            SegmentationType="BINARY",
+            SegmentsOverlap="YES" if any(a.overlaps(b) for a, b in combinations(bands, 2)) else "NO",
+            SegmentSequence=[_segment(report, source, mark, n) for n, mark in enumerate(marks, 1)],
+            DimensionOrganizationSequence=[dataset(DimensionOrganizationUID=organization)],
+            DimensionIndexSequence=[by_segment],
+            SharedFunctionalGroupsSequence=[_geometry(source)],
+            PerFrameFunctionalGroupsSequence=[_frame(source, number) for number in numbers],
+            ReferencedSeriesSequence=by_series([source.reference], "ReferencedInstanceSequence"),
+            NumberOfFrames=len(marks),
+            Rows=source.shape[0],
+            Columns=source.shape[1],
+            SamplesPerPixel=1,
+            PhotometricInterpretation="MONOCHROME2",
+            PixelRepresentation=0,
+            BitsAllocated=1,
+            BitsStored=1,
+            HighBit=0,
+        )
+    )
+    ds.add_new("PixelData", "OB", _pack(bands, source.shape))
+    return ds
+
+
+def _segment(report: Report, source: Source, mark: Mark, number: int) -> Dataset:
+    kind = dataset(**code_attributes(mark.concept))
+    if mark.laterality:
+        kind.update(dataset(SegmentedPropertyTypeModifierCodeSequence=codes.SIDES[mark.laterality]))
+    if mark.cluster:
+        method = {"added": "MANUAL", "accepted": "AUTOMATIC", None: "AUTOMATIC"}[mark.cluster.review]
+    else:
+        method = "SEMIAUTOMATIC" if report.issue.corrected_by else "AUTOMATIC"
+    return dataset(
+        SegmentNumber=number,
+        SegmentLabel=line(f"Cluster {mark.caption}" if mark.cluster else mark.label),
+        SegmentAlgorithmType=method,
+        SegmentAlgorithmName=None if method == "MANUAL" else line(report.software),
+        SegmentedPropertyCategoryCodeSequence=(
+            codes.ABNORMAL_STRUCTURE if mark.cluster else codes.ANATOMICAL_STRUCTURE
+        ),
+        SegmentedPropertyTypeCodeSequence=[kind],
+        AnatomicRegionSequence=codes.BREAST if mark.cluster else None,
+        RecommendedDisplayCIELabValue=cielab(mark.color),
+        # The same as in the measurement report.
+        TrackingID=line(report.tracking_name(source, mark.label)),
+        TrackingUID=report.uid("tracking", source.reference.sop_instance_uid, source.marks.index(mark)),
+    )
+
+
+def _geometry(source: Source) -> Dataset:
+    """A projection or a photograph has no plane, but OHIF goes blank without one. These are its defaults."""
+    spacing = [decimal(value) for value in source.spacing_mm or (1, 1)]
+    return dataset(
+        PixelMeasuresSequence=[dataset(PixelSpacing=spacing, SliceThickness="1")],
+        PlaneOrientationSequence=[dataset(ImageOrientationPatient=["1", "0", "0", "0", "1", "0"])],
+    )
+
+
+def _frame(source: Source, number: int) -> Dataset:
+    image = source.reference.item(
+        PurposeOfReferenceCodeSequence=codes.SOURCE_IMAGE, SpatialLocationsPreserved="YES"
+    )
+    derivation = dataset(DerivationCodeSequence=codes.SEGMENTATION, SourceImageSequence=[image])
+    return dataset(
+        DerivationImageSequence=[derivation],
+        FrameContentSequence=[dataset(DimensionIndexValues=number)],
+        PlanePositionSequence=[dataset(ImagePositionPatient=["0", "0", "0"])],
+        SegmentIdentificationSequence=[dataset(ReferencedSegmentNumber=number)],
+    )
+
+
+def _fill(mark: Mark, shape: tuple[int, int]) -> _Band:
+    rows, columns = shape
+    # OpenCV counts from the first pixel's centre.
+    points = np.clip(np.array(mark.points) - 0.5, (-columns, -rows), (2 * columns, 2 * rows))
+    top, bottom = np.clip([np.floor(points[:, 1].min()), np.ceil(points[:, 1].max())], 0, rows - 1).astype(
+        int
+    )
+    band = np.zeros((bottom - top + 1, columns), np.uint8)
+    polygon = np.round((points - (0, top)) * (1 << _SUBPIXEL_BITS)).astype(np.int32)
+    cv2.fillPoly(band, [polygon], (1,), shift=_SUBPIXEL_BITS)
+    return _Band(int(top), band)
+
+
+def _pack(bands: Sequence[_Band], shape: tuple[int, int]) -> bytes:
+    """One bit a pixel. A frame starts at the bit after the last one's end, which may be inside a byte."""
+    rows, columns = shape
+    packed = np.zeros(-(-len(bands) * rows * columns // 16) * 2, np.uint8)
+    for frame, band in enumerate(bands):
+        start, lead = divmod((frame * rows + band.top) * columns, 8)
+        bits = np.packbits(np.concatenate([np.zeros(lead, np.uint8), band.rows.ravel()]), bitorder="little")
+        packed[start : start + len(bits)] |= bits
+    return packed.tobytes()

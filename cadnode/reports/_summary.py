@@ -1,0 +1,220 @@
+"""The summary page, a Secondary Capture that any viewer can show."""
+
+from collections.abc import Iterator, Sequence
+
+from pydicom import Dataset
+from pydicom.uid import SecondaryCaptureImageStorage
+
+from cadnode.imaging.attributes import term
+from cadnode.reports import _codes as codes
+from cadnode.reports._drawing import Picture, font
+from cadnode.reports._figures import hanging_order, set_figures
+from cadnode.reports._header import NOTICE, by_series
+from cadnode.reports._marks import Color, Mark
+from cadnode.reports._page import BACKGROUND, FAINT, INK, RULE, Column, Page
+from cadnode.reports._report import OUTCOMES, UNCALIBRATED, Grading, Report, Source, quantity
+from cadnode.reports._values import dataset, paragraph
+from cadnode.reports.record import Outcome
+
+_WIDTH, _MARGIN, _SIDEBAR = 2000, 44, 600
+_IMAGES_ON_A_PAGE = 4
+_MOST_ROWS = 16
+_AMBER: Color = (255, 190, 70)
+_RED: Color = (255, 128, 118)
+_BLUE: Color = (120, 185, 255)
+# "Nothing found" is not green: it is no clean bill of health.
+_OUTCOME_COLORS: dict[Outcome, Color] = {
+    "findings": _BLUE, "nothing_found": INK, "partly_failed": _RED, "failed": _RED, "not_analysed": FAINT,
+}  # fmt: skip
+
+
+def summaries(report: Report) -> Iterator[Dataset]:
+    pages = _paginate(report)
+    for number, shown in enumerate(pages, 1):
+        picture = _page(report, shown, f"Page {number} of {len(pages)}" if len(pages) > 1 else "")
+        yield _capture(report, shown, picture, number)
+
+
+def _paginate(report: Report) -> list[list[Source]]:
+    """Only analysed images are shown, and one with figures of its own has a page to itself."""
+    analysed = sorted(
+        (source for source in report.sources if source.result.status == "ok"), key=hanging_order
+    )
+    size = (
+        1
+        if any(source.gradings or source.findings.measurements for source in analysed)
+        else _IMAGES_ON_A_PAGE
+    )
+    return [analysed[start : start + size] for start in range(0, len(analysed), size)] or [[]]
+
+
+def _capture(report: Report, shown: Sequence[Source], picture: Picture, instance: int) -> Dataset:
+    ds = report.new_object("sc", SecondaryCaptureImageStorage, report.flagged("summary"), instance=instance)
+    references = [source.reference for source in report.sources]
+    # The page adds no name or date, but an image on it may carry a label.
+    labels = {term(source.header, "BurnedInAnnotation") for source in shown}
+    lossy = any(source.image and source.image.is_lossy for source in shown)
+    ds.update(
+        dataset(
+            ImageType=["DERIVED", "SECONDARY"],
+            ConversionType="WSD",
+            ContentDate=ds.SeriesDate,
+            ContentTime=ds.SeriesTime,
+            Laterality=report.laterality,
+            PatientOrientation="",
+            BurnedInAnnotation="YES" if "YES" in labels else "NO" if labels <= {"NO"} else None,
+            LossyImageCompression="01" if lossy else None,
+            DerivationDescription=paragraph(report.provenance, 1024),
+            ImageComments=paragraph("\n".join([NOTICE, *report.verdicts, *report.notes]), 10240),
+            SourceImageSequence=[
+                reference.item(
+                    PurposeOfReferenceCodeSequence=codes.SOURCE_IMAGE, SpatialLocationsPreserved="NO"
+                )
+                for reference in references
+            ],
+            ReferencedSeriesSequence=by_series(references, "ReferencedInstanceSequence"),
+        )
+    )
+    ds.set_pixel_data(picture, "RGB", 8, generate_instance_uid=False)
+    return ds
+
+
+def _page(report: Report, shown: Sequence[Source], number: str) -> Picture:
+    page = Page(_WIDTH)
+    whole = Column(page, _MARGIN, _MARGIN - 10, _WIDTH - 2 * _MARGIN)
+    _set_head(whole, report)
+    if shown:
+        figures = Column(page, _MARGIN, whole.y, whole.width - _SIDEBAR - _MARGIN)
+        sidebar = Column(page, whole.right - _SIDEBAR, whole.y, _SIDEBAR)
+        set_figures(figures, shown)
+        if len(report.sources) > 1 or not shown[0].gradings:
+            _set_verdicts(sidebar, report)
+        _set_scores(sidebar, shown[0].gradings)
+        _set_measurements(sidebar, shown[0])
+        _set_legend(min(figures, sidebar, key=lambda column: column.y), report, shown)
+        whole.y = max(figures.y, sidebar.y)
+    else:
+        _set_verdicts(whole, report)
+    _set_notes(whole, report, shown)
+    _set_foot(whole, report, number)
+    return page.render(whole.y + _MARGIN - 10)
+
+
+def _set_head(column: Column, report: Report) -> None:
+    outcome = "Analysed" if report.outcome == "findings" and not report.is_cad else OUTCOMES[report.outcome]
+    width = font(28, bold=True).getlength(outcome) + 56
+    column.page.box(column.right - width, column.y + 4, width, 54, _OUTCOME_COLORS[report.outcome], radius=27)
+    column.page.text(column.right - width / 2, column.y + 31, outcome, BACKGROUND, 28, bold=True, anchor="mm")
+    column.paragraph(report.info.title, size=46, bold=True)
+    column.paragraph(NOTICE, _AMBER)
+    column.y += 28
+
+
+def _set_verdicts(column: Column, report: Report) -> None:
+    """What went wrong comes first, so that a long list never hides it."""
+    column.heading("Images")
+    ranks = {"failed": 0, "refused": 0, "ok": 1, "skipped": 2}
+    sources = sorted(report.sources, key=lambda source: (ranks[source.result.status], hanging_order(source)))
+    indent = 24 + round(max(font(25, bold=True).getlength(source.label) for source in sources))
+    for source in sources[:_MOST_ROWS]:
+        color = (_RED, INK, FAINT)[ranks[source.result.status]]
+        column.page.text(column.x, column.y, source.label, color, bold=True)
+        column.paragraph(source.verdict, color, indent=indent)
+        column.y += 8
+    _set_rest(column, len(sources))
+
+
+def _set_scores(column: Column, gradings: Sequence[Grading]) -> None:
+    """Each score over a bar for each grade, filled to its probability."""
+    if not gradings:
+        return
+    column.heading("Scores, with each grade's probability")
+    for grading in gradings:
+        calibrated, page = grading.score.calibrated, column.page
+        color = _BLUE if calibrated else _AMBER
+        column.row(
+            grading.scale.code.meaning, grading.meaning + ("" if calibrated else " *"), color, bold=True
+        )
+        step = (column.width + 8) / len(grading.scale.grades)
+        for position, (grade, probability) in enumerate(grading.probabilities.items()):
+            x, chosen = column.x + position * step, grade == grading.score.grade
+            page.box(x, column.y + 2, step - 8, 9, RULE)
+            if probability >= 0.005:
+                page.box(x, column.y + 2, (step - 8) * min(probability, 1), 9, color if chosen else FAINT)
+            if step > 60:
+                words = f"{grading.scale.grades[grade]} {probability:.0%}"
+                words = words if font(17).getlength(words) < step - 10 else f"{grade}: {probability:.0%}"
+                page.text(x, column.y + 15, words, INK if chosen else FAINT, 17)
+        column.y += 50
+    if not all(grading.score.calibrated for grading in gradings):
+        column.paragraph(f"* {UNCALIBRATED}", _AMBER, 20)
+    column.y += 22
+
+
+def _set_measurements(column: Column, source: Source) -> None:
+    if measurements := source.findings.measurements:
+        column.heading("Measurements")
+        for measurement in measurements[:_MOST_ROWS]:
+            column.row(measurement.code.meaning, quantity(measurement), size=21)
+        _set_rest(column, len(measurements))
+
+
+def _set_rest(column: Column, rows: int) -> None:
+    if rows > _MOST_ROWS:
+        column.paragraph(f"{rows - _MOST_ROWS} more in the structured report.", FAINT, 21)
+    column.y += 22
+
+
+def _set_legend(column: Column, report: Report, shown: Sequence[Source]) -> None:
+    entries = {_legend_entry(mark): mark for source in shown for mark in source.marks}
+    if not entries and not report.operating_point:
+        return
+    column.heading("Legend")
+    x = column.x
+    for words, mark in list(entries.items())[:_MOST_ROWS]:
+        width = 80 + round(font(22).getlength(words))
+        if x > column.x and x + width > column.right:
+            x, column.y = column.x, column.y + 34
+        swatch = (12, 7, 12, 12, mark.color, 6) if len(mark.points) == 1 else (0, 11, 36, 4, mark.color, 0)
+        column.page.box(x + swatch[0], column.y + swatch[1], *swatch[2:])
+        column.page.text(x + 48, column.y, words, INK, 22)
+        x += width
+    column.y += 40 * bool(entries)
+    if any(mark.cluster for mark in entries.values()):
+        column.paragraph(
+            "A cluster has its number and its certainty, which is no probability of cancer.", FAINT, 21
+        )
+    for sentence in report.operating_point:
+        column.paragraph(sentence, FAINT, 21)
+    column.y += 22
+
+
+def _legend_entry(mark: Mark) -> str:
+    if mark.cluster:
+        return "Accepted or added by a reader" if mark.cluster.review else "Calcification cluster"
+    return mark.concept.meaning[:40]
+
+
+def _set_notes(column: Column, report: Report, shown: Sequence[Source]) -> None:
+    bases: dict[str, list[str]] = {}
+    for grading in (grading for source in shown for grading in source.gradings if grading.score.basis):
+        bases.setdefault(grading.score.basis, []).append(grading.scale.code.meaning)
+    notes = [*report.notes, *(f"{', '.join(names)}: {basis}" for basis, names in bases.items())]
+    if notes:
+        column.heading("Notes")
+        for note in notes[: 4 * _MOST_ROWS]:
+            column.page.text(column.x, column.y, "•", FAINT, 23)
+            column.paragraph(note, size=23, indent=26)
+            column.y += 4
+        _set_rest(column, len(notes) - 3 * _MOST_ROWS)
+
+
+def _set_foot(column: Column, report: Report, number: str) -> None:
+    column.page.box(column.x, column.y, column.width, 2, RULE)
+    column.y += 14
+    column.page.text(column.right, column.y, number, FAINT, 19, anchor="ra")
+    column.paragraph(f"{report.software}. Model {report.analysis.model}", FAINT, 19)
+    if trial := report.issue.trial:
+        column.paragraph(f"Trial {trial.protocol_id} of {trial.sponsor}.", FAINT, 19)
+    if report.history:
+        column.paragraph(" ".join(report.history), FAINT, 19)

@@ -1,0 +1,166 @@
+"""Made-up findings, and the DICOM results that report them."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+from pydicom import dcmread
+
+from cadnode.reports.record import Analysis, ImageResult, Issue
+from cadnode.reports.writing import write_results
+from cadnode.sdk import (
+    Calcification,
+    Cluster,
+    Code,
+    Findings,
+    ImageKind,
+    Measurement,
+    PluginInfo,
+    Region,
+    Scale,
+    Score,
+    Study,
+    open_image,
+)
+from cadnode.settings.schema import OUTPUTS
+from support.images import save
+
+MODEL = "sha256:" + "5a" * 32
+ISSUE = Issue(seed="seed", time=datetime(2025, 3, 4, 5, 6, 7, tzinfo=UTC))
+
+
+def private(name, meaning):
+    return Code(value=name, scheme="99TEST", meaning=meaning)
+
+
+DETECTOR = PluginInfo(
+    name="detector",
+    version="2.1",
+    title="Calcifications",
+    accepts=(ImageKind(modalities=("MG",)),),
+    report="mammography_cad",
+    operating_points=("strict", "about 0.5 false marks an image", "lax"),
+    recommended_operating_point=2,
+)
+GRADER = PluginInfo(
+    name="grader",
+    version="0.3",
+    title="Appearance",
+    accepts=(ImageKind(color=True),),
+    scales=tuple(
+        Scale(
+            name=name, code=private(name, f"{name.title()} score"), grades={1: "Good", 2: "Fair", 3: "Poor"}
+        )
+        for name in ("overall", "scar", "withheld")
+    ),
+)
+
+
+def ring(x, y, radius, corners=12):
+    angles = np.linspace(0, 2 * np.pi, corners, endpoint=False)
+    return tuple((x + radius * float(np.cos(a)), y + radius * float(np.sin(a))) for a in angles)
+
+
+def cluster(x=30, y=50, radius=8, certainty=87.5, operating_point=1, calcifications=3, **more):
+    return Cluster(
+        center=(x, y),
+        outline=ring(x, y, radius),
+        certainty=certainty,
+        operating_point=operating_point,
+        calcifications=tuple(
+            Calcification(center=point, diameter_mm=0.3) for point in ring(x, y, radius / 2, calcifications)
+        ),
+        **more,
+    )
+
+
+def clusters():
+    """For `support.images.mammogram()`: a strong cluster, and one beyond the recommended operating point."""
+    return Findings(
+        clusters=(cluster(), cluster(40, 95, certainty=12.25, operating_point=3)), notes=("Lossy.",)
+    )
+
+
+def graded():
+    """For `support.images.photograph()`: every kind of region, measurement and score."""
+    breast, nipple = (
+        Code(value=value, scheme="SCT", meaning=meaning)
+        for value, meaning in (("76752008", "Breast"), ("24142002", "Nipple"))
+    )
+    likely = (0.1, 0.7, 0.2)
+    return Findings(
+        regions=(
+            Region(
+                name="right_breast", code=breast, points=ring(35, 50, 25)[:9], laterality="R", closed=False
+            ),
+            Region(name="left_breast", code=breast, points=ring(95, 50, 25), laterality="L"),
+            Region(name="left_nipple", code=nipple, points=ring(95, 55, 5), laterality="L"),
+            Region(name="notch", code=private("notch", "Sternal notch"), points=((64, 8),)),
+        ),
+        measurements=(
+            Measurement(name="ratio", code=private("ratio", "Area ratio"), value=1 / 3),
+            Measurement(
+                name="gap",
+                code=private("gap", "Level gap"),
+                value=1.25,
+                unit=Code(value="cm", scheme="UCUM", meaning="cm"),
+            ),
+        ),
+        scores=(
+            Score(scale="overall", grade=2, probabilities=likely, calibrated=True, basis="Shape alone."),
+            Score(scale="scar", grade=2, probabilities=likely, calibrated=False),
+            Score(scale="withheld", grade=2, probabilities=likely, calibrated=False, reported=False),
+        ),
+        notes=("Never tested on a real photograph.",),
+    )
+
+
+@dataclass
+class Case:
+    """An analysis with all that `write_results` needs."""
+
+    analysis: Analysis
+    info: PluginInfo
+    study: Study
+
+    @property
+    def images(self):
+        return [image.path for image in self.study.images]
+
+    def write(self, folder, kinds=OUTPUTS, **issue):
+        return write_results(
+            self.analysis, self.info, self.study, ISSUE.model_copy(update=issue), kinds, folder
+        )
+
+    def read(self, folder, kind, **issue):
+        return [dcmread(result.path) for result in self.write(folder, [kind], **issue)]
+
+
+def case(folder, info, *outcomes):
+    """Each outcome is an image with its findings, or with a status and a reason. All join the first's study.
+
+    A UID in place of an image stands for one whose header is unreadable.
+    """
+    study_uid = next((ds.StudyInstanceUID for ds, *_ in outcomes if not isinstance(ds, str)), "1.2.3")
+    images, results = [], []
+    for position, (ds, *outcome) in enumerate(outcomes):
+        if not isinstance(ds, str):
+            ds["StudyInstanceUID"]._value = study_uid
+            images.append(open_image(save(ds, folder / f"image{position}.dcm")))
+        fields = (
+            {"status": "ok", "findings": outcome[0]}
+            if len(outcome) == 1
+            else {"status": outcome[0], "reason": outcome[1]}
+        )
+        uid = ds if isinstance(ds, str) else ds.SOPInstanceUID
+        results.append(ImageResult(sop_instance_uid=uid, sha256="0" * 64, **fields))
+    analysis = Analysis(
+        study_uid=study_uid,
+        plugin=info.name,
+        plugin_version=info.version,
+        software="sha256:" + "c0" * 32,
+        model=MODEL,
+        settings={},
+        images=tuple(results),
+    )
+    return Case(analysis, info, Study(study_uid, tuple(images)))

@@ -1,0 +1,83 @@
+"""Whether results are valid: by dciodvfy, dsrdump and PixelMed, and by checks for what those miss."""
+
+import atexit
+import functools
+import itertools
+import re
+import subprocess
+from pathlib import Path
+
+from pydicom import dcmread, uid
+
+from support.result_checks import mistakes
+from support.tools import absent, need
+
+PIXELMED = Path("/usr/share/java/pixelmed.jar")
+REPORTS = (uid.MammographyCADSRStorage, uid.ComprehensiveSRStorage, uid.KeyObjectSelectionDocumentStorage)
+
+
+def assert_valid(paths, *, images=(), pixelmed=True, excused=None):
+    """Fail with every complaint about the files.
+
+    With `images`, the source images as paths or data sets, references and coordinates are checked against
+    them. PixelMed takes seconds to start, once in a process. `excused` is a pattern for complaints about
+    values that a result has to take over from an invalid image.
+    """
+    paths = [Path(path) for path in paths]
+    assert paths, "there is nothing to validate"
+    headers = [dcmread(i, stop_before_pixels=True) if isinstance(i, str | Path) else i for i in images]
+    complaints = []
+    for path in paths:
+        ds = dcmread(path)
+        found = [*dciodvfy(path), *mistakes(ds, headers)]
+        if ds.SOPClassUID in REPORTS:
+            found += dsrdump(path) + (pixelmed_errors(path) if pixelmed else [])
+        complaints += [f"{path.name}: {line}" for line in found if not (excused and re.search(excused, line))]
+    assert not complaints, "\n".join(complaints)
+
+
+def dciodvfy(path):
+    return [line for line in _run("dciodvfy", path) if line.startswith(("Error", "Abort"))]
+
+
+def dsrdump(path):
+    """A dangling reference is only a warning to dsrdump; `mistakes` finds those."""
+    return [line for line in _run("dsrdump", path) if line.startswith(("E:", "F:"))]
+
+
+def pixelmed_errors(path):
+    lines = pixelmed_output(path)
+    errors = [line for line in lines if line.startswith("Error") or "illegal relationship" in line.lower()]
+    rooted = any(line.startswith("Found Root Template") for line in lines)
+    return errors if rooted else [*errors, "PixelMed found no root template"]
+
+
+def pixelmed_output(path):
+    java = _pixelmed()
+    print(Path(path).resolve(), file=java.stdin, flush=True)
+    return list(itertools.takewhile(lambda line: line != "END OF FILE", map(str.rstrip, java.stdout)))
+
+
+@functools.cache
+def _pixelmed():
+    java = need("java")
+    if not PIXELMED.exists():
+        absent("PixelMed is not installed")
+    unlimited = [f"-Djdk.xml.xpath{limit}Limit=0" for limit in ("ExprOp", "ExprGrp", "TotalOp")]
+    frugal = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms512m"]
+    driver = Path(__file__).with_name("ValidateReports.java")
+    process = subprocess.Popen(
+        [java, *unlimited, *frugal, "-cp", PIXELMED, driver],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        encoding="utf-8",
+        errors="replace",
+    )
+    atexit.register(process.communicate)
+    return process
+
+
+def _run(program, path):
+    done = subprocess.run([need(program), path], capture_output=True, text=True, errors="replace")
+    assert done.returncode >= 0, f"{program} crashed on {path}"
+    return done.stderr.splitlines()
