@@ -13,6 +13,7 @@ from cadnode_cosmesis.phantoms.shapes import enclosed_area, load_shape_model, sm
 
 _CONTOUR_POINTS = 4 * (BREAST_POINTS - 1) + 1
 _MIDLINE_GAP = 0.004
+_LEAST_HANG = 0.45  # from the armpit down to the lower pole
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +64,8 @@ class Pair:
 
 def circle(centre: Points, radius: float | Points, count: int = 72) -> Points:
     """A ring about `centre`, with one radius or one for each point."""
-    angle = np.linspace(0, 2 * np.pi, count, endpoint=False)
-    return centre + np.column_stack([radius * np.sin(angle), -radius * np.cos(angle)])
+    angle = np.arange(count) * (2 * np.pi / count)
+    return np.asarray(centre + np.column_stack([radius * np.sin(angle), -radius * np.cos(angle)]))
 
 
 def _contour(points: Points, medial_level: float) -> Points:
@@ -130,12 +131,13 @@ def sample_pair(rng: np.random.Generator, asymmetry: float, distortion: float) -
         middle = shape.mean(axis=0)
         shape = middle + asymmetry * (shape - middle)
         contours = shape[:, :BREAST_POINTS]
-        if np.min(contours[..., 1].max(axis=1) - contours[:, 0, 1]) > 0.45:
+        if np.min(contours[..., 1].max(axis=1) - contours[:, 0, 1]) > _LEAST_HANG:
             break
     if rng.random() < 0.25:  # the real cases hold few small breasts
         pit_level = shape[:, :1, 1]
         hang = shape[:, :-1, 1] - pit_level
-        shape[:, :-1, 1] = pit_level + hang * min(1.0, rng.uniform(0.6, 0.85) / hang.max())
+        shrink = max(rng.uniform(0.6, 0.85) / hang.max(), _LEAST_HANG / hang.max(axis=1).min())
+        shape[:, :-1, 1] = pit_level + hang * min(1.0, shrink)
     # The real tracings end on the midline, level with the armpits.
     medial_level = float(shape[:, 0, 1].mean())
     dented = _dented(contours[1], 0.13 * distortion * rng.random(), rng)

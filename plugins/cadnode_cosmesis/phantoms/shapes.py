@@ -24,10 +24,15 @@ _MODES = 20
 _ROWS = BREAST_POINTS + 2  # the contour, the nipple, the notch
 
 
+@cache
+def _spline_weights(knots: int) -> Points:
+    spline = CubicSpline(np.linspace(0, 1, knots), np.eye(knots), bc_type="natural")
+    return np.asarray(spline(np.linspace(0, 1, 8 * knots)))
+
+
 def smooth_curve(points: Points, count: int) -> Points:
     """Points at equal arcs on the natural cubic spline through `points`."""
-    spline = CubicSpline(np.linspace(0, 1, len(points)), points, bc_type="natural")
-    return resample_open(spline(np.linspace(0, 1, 8 * len(points))), count)
+    return resample_open(_spline_weights(len(points)) @ points, count)
 
 
 def enclosed_area(contour: Points) -> float:
