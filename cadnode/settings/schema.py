@@ -94,17 +94,17 @@ class Node(Table):
     """The DICOM port."""
     data_dir: Place = Path("data")
     """The folder of the spool, the results and the SQLite database."""
-    quiet_seconds: float = Field(30, ge=0, le=86_400)
+    quiet_seconds: float = Field(default=30, ge=0, le=86_400)
     """A study is complete when nothing has arrived for this long."""
     name: Name = "node"
     """Tells the nodes of a cluster apart. Keep it across restarts."""
     database_url: SecretStr | None = None
     """A postgresql:// URL, to use PostgreSQL instead of SQLite."""
-    workers: int = Field(1, ge=1, le=256)
+    workers: int = Field(default=1, ge=1, le=256)
     """How many studies are analysed at once. Each takes a core and up to 1 GB."""
     silent: bool = False
     """Analyse and record, but send nothing to any destination."""
-    takeover_seconds: float = Field(30, ge=2)
+    takeover_seconds: float = Field(default=30, ge=2)
     """Another node takes over the work of one that gave no sign of life for this long."""
     log_format: Annotated[Literal["text", "json"], Lower] = "text"
     """How log lines are written: text or json."""
@@ -113,17 +113,17 @@ class Node(Table):
 
 
 class Limits(Table):
-    associations: int = Field(64, ge=1)
+    associations: int = Field(default=64, ge=1)
     """Senders connected at once; more are told to try later."""
-    idle_seconds: float = Field(60, gt=0)
+    idle_seconds: float = Field(default=60, gt=0)
     """A peer that stays silent for this long is disconnected."""
-    object_mb: int = Field(2000, ge=1, le=2000)
+    object_mb: int = Field(default=2000, ge=1, le=2000)
     """The largest object to receive."""
-    free_disk_mb: int = Field(1000, ge=0)
+    free_disk_mb: int = Field(default=1000, ge=0)
     """With less free space than this, senders are told to try later."""
-    analysis_seconds: float = Field(300, gt=0)
+    analysis_seconds: float = Field(default=300, gt=0)
     """The time that a worker gets for one image or one set of reports."""
-    analysis_memory_mb: int = Field(4000, ge=200)
+    analysis_memory_mb: int = Field(default=4000, ge=200)
     """The memory that a worker may hold."""
 
 
@@ -132,9 +132,9 @@ class Source(Table):
     """The calling AE title of a sender."""
     addresses: Annotated[tuple[IPvAnyNetwork, ...], Listed] = ()
     """The addresses or networks that it may call from; any by default."""
-    spacing_mm: float | None = Field(None, gt=0, le=10)
+    spacing_mm: float | None = Field(default=None, gt=0, le=10)
     """The pixel size of its images that state none."""
-    token: SecretStr | None = Field(None, min_length=16)
+    token: SecretStr | None = Field(default=None, min_length=16)
     """The bearer token with which it may send by STOW-RS."""
     host: str | None = None
     """Where it listens, for storage commitment reports on a new association."""
@@ -153,7 +153,7 @@ class Destination(Table):
     """Its host name or address, for C-STORE."""
     port: Port | None = None
     """Its DICOM port, for C-STORE."""
-    url: str | None = Field(None, pattern=r"^https?://\S+$")
+    url: str | None = Field(default=None, pattern=r"^https?://\S+$")
     """The root of its DICOMweb service, to deliver by STOW-RS instead."""
     authorization: SecretStr | None = None
     """The value of the Authorization header for url."""
@@ -163,9 +163,9 @@ class Destination(Table):
     """Send it an IOCM rejection note for the objects of a replaced result."""
     commitment: bool = False
     """Count a result as delivered only once it has committed to storing it."""
-    retry_seconds: float = Field(2, gt=0)
+    retry_seconds: float = Field(default=2, gt=0)
     """The first wait after a failed delivery; it doubles each time."""
-    max_retry_seconds: float = Field(60, gt=0)
+    max_retry_seconds: float = Field(default=60, gt=0)
     """The longest wait between tries. The node never gives up."""
     tls: ClientTLS | None = None
     """With this table, the connection uses TLS."""
@@ -225,7 +225,7 @@ class Console(Table):
     """The address to listen on."""
     port: Port = 8080
     """The port of the pages and the API."""
-    idle_minutes: float = Field(15, gt=0)
+    idle_minutes: float = Field(default=15, gt=0)
     """A user is signed out after this long without a request."""
     tls: ServerTLS | None = None
     """With this table, it speaks only HTTPS."""
@@ -266,7 +266,7 @@ class Audit(Table):
 
 
 class Retention(Table):
-    days: float | None = Field(None, ge=0)
+    days: float | None = Field(default=None, ge=0)
     """Remove the received images of a finished study after this many days; never by default."""
 
 
