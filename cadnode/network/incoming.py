@@ -1,0 +1,87 @@
+"""An object on its way in, by any protocol, and the two ways to turn it down."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any, Protocol
+
+
+class TryLater(Exception):
+    """The node cannot store anything now. The sender should keep the object and retry."""
+
+
+class Unacceptable(Exception):
+    """This object can never be stored."""
+
+
+class IncomingFile:
+    """A DICOM file, hashed as it is written. `write` never raises, so that the sender can be answered."""
+
+    def __init__(self, folder: Path, limit_mb: int, check_room: Callable[[], None]) -> None:
+        self.size = 0
+        self.path = folder / "unopened"
+        self._limit_mb = limit_mb
+        self._hash = hashlib.sha256()
+        self._file: IO[bytes] | None = None
+        self._problem: TryLater | Unacceptable | None = None
+        try:
+            check_room()
+            self._file = tempfile.NamedTemporaryFile(dir=folder, suffix=".part", delete=False)  # noqa: SIM115
+            self.path = Path(self._file.name)
+        except (OSError, TryLater) as error:
+            self._fail(TryLater(str(error)))
+
+    @property
+    def sha256(self) -> str:
+        return self._hash.hexdigest()
+
+    def write(self, data: bytes) -> None:
+        self.size += len(data)
+        if self._file and self.size > self._limit_mb * 1_000_000:
+            self._fail(Unacceptable(f"the object is larger than {self._limit_mb} MB"))
+        if self._file:
+            self._hash.update(data)
+            try:
+                self._file.write(data)
+            except OSError as error:
+                self._fail(TryLater(str(error)))
+
+    def finish(self) -> None:
+        """Make the file readable, or raise what went wrong with it."""
+        if self._problem:
+            raise self._problem
+        if self._file is None:
+            raise TryLater("the connection closed")
+        self._file.flush()
+
+    def sync(self) -> None:
+        if self._file is None:
+            raise TryLater("the connection closed")
+        os.fsync(self._file.fileno())
+
+    def discard(self) -> None:
+        """Remove the file, unless it has been moved to its final place."""
+        file, self._file = self._file, None
+        if file:
+            with suppress(OSError):  # a full disk refuses the last buffer too
+                file.close()
+            self.path.unlink(missing_ok=True)
+
+    def _fail(self, problem: TryLater | Unacceptable) -> None:
+        self._problem = problem
+        self.discard()
+
+
+class Intake(Protocol):
+    """What a listener hands its objects to."""
+
+    def begin(self) -> IncomingFile: ...
+
+    def take(self, incoming: IncomingFile, source: str) -> object:
+        """Return once the object is safe or unwanted; else raise TryLater or Unacceptable."""
+
+    def note(self, action: str, /, **entry: Any) -> None:
+        """Add an audit entry, if the database allows."""
