@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support.postgres import Postgres
 from support.tools import absent
 
 # Tests run side by side; a thread pool in each would only get in the others' way.
@@ -27,3 +28,10 @@ def real_data():
     if not os.environ.get("CADNODE_DATA"):
         absent("CADNODE_DATA does not name a folder of real data")
     return Path(os.environ["CADNODE_DATA"])
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A running PostgreSQL, shared by the tests that do not stop it."""
+    with Postgres() as server:
+        yield server

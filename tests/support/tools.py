@@ -17,7 +17,7 @@ def absent(reason):
 
 
 def need(program):
-    """The program's path. pynetdicom's scripts share DCMTK's names, so the environment's own are passed over."""
+    """The program's path. pynetdicom's scripts, which share DCMTK's names, are passed over."""
     own = Path(sys.executable).parent
     folders = [folder for folder in os.get_exec_path() if Path(folder) != own and ".pyenv" not in folder]
     found = shutil.which(program, path=os.pathsep.join([*folders, "/usr/sbin"]))

@@ -1,0 +1,45 @@
+"""`cadnode serve`."""
+
+import logging
+import os
+import signal
+import threading
+from contextlib import ExitStack
+
+from cadnode.cli.common import Config, settings_from
+from cadnode.cli.logs import configure_logs
+
+log = logging.getLogger(__name__)
+
+
+def serve(config: Config = None) -> None:
+    """Run the node until SIGTERM or Ctrl-C."""
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    settings = settings_from(config)
+    configure_logs(settings.node.log_format)
+
+    from cadnode.store.site import open_site
+    from cadnode.workflow.exchange import serve_exchange
+    from cadnode.workflow.node import run_node
+    from cadnode.workflow.operations import serve_operations
+
+    with ExitStack() as stack:
+        site = stack.enter_context(open_site(settings))
+        node = stack.enter_context(run_node(site))
+        stack.enter_context(serve_exchange(node))
+        stack.enter_context(serve_operations(node))
+        if settings.console:
+            from cadnode.console.server import serve_console
+
+            stack.enter_context(serve_console(node))
+        log.info("%s is listening on %s:%d", settings.node.ae_title, settings.node.host, settings.node.port)
+        if not settings.sources:
+            log.warning("There are no [[sources]], so nobody may send")
+        while not stop.wait(0.5):
+            pass
+        log.info("Stopping")
+    logging.shutdown()
+    # A thread may still be waiting for a silent destination. Its step is safe to repeat, so do not wait.
+    os._exit(0)

@@ -1,0 +1,54 @@
+"""From the records to a job for the workers: which files, which model, which settings."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from cadnode.analysis.hashes import model_hash
+from cadnode.analysis.plugins import discover
+from cadnode.analysis.runner import Input, Job
+from cadnode.reports.record import Analysis
+from cadnode.store.site import Site
+from cadnode.store.tables import ImageRow, Promotion, Run
+
+
+def active_model(site: Site, session: Session, plugin: str) -> Path | None:
+    """The kept copy of the model that new analyses use: the promoted, configured or shipped one."""
+    latest = select(Promotion.model).where(Promotion.plugin == plugin).order_by(Promotion.id.desc()).limit(1)
+    if promoted := session.scalar(latest):
+        return site.spool.model(promoted)
+    folder = site.settings.plugin(plugin).model_dir or discover()[plugin].info.model_dir
+    return site.spool.keep_model(folder, model_hash(folder)) if folder and folder.is_dir() else folder
+
+
+def model_of(site: Site, analysis: Analysis) -> Path | None:
+    return None if analysis.model == model_hash(None) else site.spool.model(analysis.model)
+
+
+def job_of(
+    site: Site,
+    plugin: str,
+    model: Path | None,
+    settings: dict[str, Any],
+    uid: str,
+    images: Iterable[ImageRow],
+) -> Job:
+    inputs = tuple(
+        Input(site.spool.image(image.sha256), image.sop_instance_uid, image.sha256, image.spacing_mm)
+        for image in images
+    )
+    return Job(plugin, model, settings, uid, inputs)
+
+
+def job_for(site: Site, session: Session, run: Run) -> Job:
+    """Once a run has been analysed, its job keeps that model and those settings for good."""
+    if run.original:
+        original = Analysis.model_validate(run.original)
+        model, settings = model_of(site, original), original.settings
+    else:
+        model, settings = active_model(site, session, run.plugin), site.settings.plugin(run.plugin).settings
+    images = [image for image in run.study.images if image.id in run.image_ids]
+    return job_of(site, run.plugin, model, settings, run.study.uid, images)
