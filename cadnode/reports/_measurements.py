@@ -32,22 +32,22 @@ def measurement_report(report: Report, kind: Kind) -> Dataset:
         content.code("HAS CONCEPT MOD", codes.PROCEDURE_REPORTED, codes.IMAGING_PROCEDURE),
         content.container("CONTAINS", codes.IMAGE_LIBRARY, [library]),
     ]
-    made_by = algorithm("HAS CONCEPT MOD", report, [report.software, *report.hashes])
     if groups := [group for source in report.sources for group in _groups(report, source)]:
+        made_by = algorithm("HAS CONCEPT MOD", report)
         children.append(content.container("CONTAINS", codes.IMAGING_MEASUREMENTS, made_by + groups))
-    children.append(
-        content.container("CONTAINS", codes.QUALITATIVE_EVALUATIONS, made_by + _evaluations(report))
-    )
+    children.append(content.container("CONTAINS", codes.QUALITATIVE_EVALUATIONS, _evaluations(report)))
     add_root(ds, codes.IMAGING_MEASUREMENT_REPORT, "1500", children)
     return ds
 
 
 def _evaluations(report: Report) -> list[Item]:
     outcome = Concept(report.outcome, PRIVATE_SCHEME, OUTCOMES[report.outcome])
-    comments = (NOTICE, *report.verdicts, *report.notes, *report.operating_point, *report.history)
+    scores = [report.tracking_name(source, str(g)) for source in report.sources for g in source.gradings]
+    comments = (NOTICE, *report.verdicts, *scores, *report.notes, *report.operating_point, *report.history)
     return [
         content.code("CONTAINS", codes.OUTCOME, outcome),
         *(content.text("CONTAINS", codes.COMMENT, comment) for comment in comments),
+        *algorithm("CONTAINS", report, [report.software, *report.hashes]),
     ]
 
 
