@@ -16,7 +16,7 @@ from cadnode.reports.record import Analysis, ImageResult, Issue, ResultObject
 from cadnode.sdk import Findings, InputError
 from cadnode.settings.schema import Output
 
-__all__ = ["Input", "Job", "analyse", "report", "rescore"]
+__all__ = ["Input", "Job", "analyse", "refuse", "report", "rescore"]
 
 log = logging.getLogger(__name__)
 
@@ -29,21 +29,14 @@ def analyse(
     Each image is a call of its own, so that a crash or a hang fails no other; `threads` run at once.
     Raises PoolClosed, and nothing for a fault of the plugin, its model or an image.
     """
-    facts: dict[str, Any] = {"plugin_version": "unknown", "software": "unknown", "model": "unknown"}
-    facts |= {"study_uid": job.study_uid, "plugin": job.plugin, "settings": job.settings}
+    facts, hopeless = _facts(job)  # `hopeless` says why no further image is worth trying
     settled: dict[str, ImageResult] = {}
-    hopeless = None  # why no further image is worth trying
-    try:
-        plugin = find(job.plugin)
-        facts |= {"plugin_version": plugin.info.version, "software": software_hash(plugin)}
-        facts["model"] = model_hash(job.model_dir or plugin.info.model_dir)
-        facts["settings"] = plugin.settings(job.settings).model_dump(mode="json")
-        selected = pool.call(tasks.select, job, setup=(tasks.prepare, (job.plugin,)))
-        settled = {result.sop_instance_uid: result for result in selected}
-    except WorkerFailure as failure:
-        hopeless = f"The plugin could not choose its images. {_logged(job, failure)}"
-    except (InputError, OSError) as error:
-        hopeless = str(error)
+    if not hopeless:
+        try:
+            selected = pool.call(tasks.select, job, setup=(tasks.prepare, (job.plugin,)))
+            settled = {result.sop_instance_uid: result for result in selected}
+        except WorkerFailure as failure:
+            hopeless = f"The plugin could not choose its images. {_logged(job, failure)}"
 
     def attempt(item: Input) -> ImageResult:
         nonlocal hopeless
@@ -71,6 +64,14 @@ def analyse(
         return Analysis(**facts, images=tuple(map(finish, job.inputs)))
     with ThreadPoolExecutor(threads) as executor:
         return Analysis(**facts, images=tuple(executor.map(finish, job.inputs)))
+
+
+def refuse(job: Job, reason: str, progress: Callable[[ImageResult], object]) -> Analysis:
+    """The analysis of a study that must not be analysed."""
+    images = tuple(tasks.unanalysed(item, "refused", reason) for item in job.inputs)
+    for result in images:
+        progress(result)
+    return Analysis(**_facts(job)[0], images=images)
 
 
 def rescore(pool: WorkerPool, job: Job, analysis: Analysis, corrected: Mapping[str, Findings]) -> Analysis:
@@ -101,6 +102,20 @@ def report(
     """Write the DICOM results of those kinds into `folder`. Raises WorkerFailure."""
     setup = (tasks.prepare_reports, (job.plugin,))
     return pool.call(tasks.write_report, job, analysis, issue, tuple(kinds), folder, setup=setup)
+
+
+def _facts(job: Job) -> tuple[dict[str, Any], str | None]:
+    """All of an Analysis but its images, and what is wrong if some of it is unknown."""
+    facts: dict[str, Any] = {"study_uid": job.study_uid, "plugin": job.plugin, "settings": job.settings}
+    facts |= dict.fromkeys(("plugin_version", "software", "model"), "unknown")
+    try:
+        plugin = find(job.plugin)
+        facts |= {"plugin_version": plugin.info.version, "software": software_hash(plugin)}
+        facts["model"] = model_hash(job.model_dir or plugin.info.model_dir)
+        facts["settings"] = plugin.settings(job.settings).model_dump(mode="json")
+    except (InputError, OSError) as error:
+        return facts, str(error)
+    return facts, None
 
 
 def _logged(job: Job, failure: WorkerFailure) -> str:

@@ -2,9 +2,13 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import PIL.Image
 
 from cadnode.analysis.hashes import file_sha256, model_hash, stamp
 from cadnode.analysis.job import Input, Job
@@ -98,6 +102,20 @@ def write_report(
     from cadnode.reports.writing import write_results
 
     return list(write_results(analysis, find(job.plugin).info, _study(job)[0], issue, kinds, folder))
+
+
+def write_preview(plugin: str, item: Input, findings: Findings | None, target: Path) -> None:
+    from cadnode.reports.preview import preview
+
+    with suppress(Refusal, DamagedImage) if findings is None else nullcontext():
+        PIL.Image.fromarray(preview(_open(item), findings, find(plugin).info)).save(target, compress_level=1)
+
+
+def same_pixels(first: Path, second: Path) -> bool:
+    one, other = open_image(first), open_image(second)
+    if one.is_color:
+        return np.array_equal(one.rgb(), other.rgb())
+    return np.array_equal(one.gray(), other.gray())
 
 
 def unanalysed(item: Input, status: Status, reason: str, seconds: float = 0) -> ImageResult:

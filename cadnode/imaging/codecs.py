@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pydicom import uid
 
 from cadnode.imaging.errors import DamagedImage
+from cadnode.imaging.header import RETIRED_JPEG
 
 _CUT_SHORT = "The pixel data is cut short."
 _END_OF_IMAGE = b"\xff\xd9"
@@ -112,6 +113,7 @@ def _jpeg_2000(stream: bytes, form: Format) -> Decoded:
     )  # less a JP2 wrapper, which DICOM forbids
     capabilities, right, bottom, left, top = struct.unpack_from(">H4L", stream, 6)
     _same_size(form, bottom - top, right - left, struct.unpack_from(">H", stream, 40)[0])
+    _whole_tiles(stream)
     # OpenJPH is several times faster, but only OpenJPEG clips what a lossy stream overshoots.
     style = stream.find(b"\xff\x52")
     fast = capabilities & 0x4000 and form.samples == 1 and stream[style + 13] == 1
@@ -126,6 +128,16 @@ def _whole(stream: bytes) -> bytes:
     if end < 0 or len(stream[end + 2 :].strip(b"\0\xff")) > 8:
         raise DamagedImage(_CUT_SHORT)
     return stream[: end + 2]
+
+
+def _whole_tiles(stream: bytes) -> None:
+    """The lengths of a JPEG 2000 stream's tile-parts must lead to its last marker."""
+    position, end = 2, len(stream) - 2
+    while position < end:
+        marker, length, _tile, tile_length = struct.unpack_from(">3HL", stream, position)
+        position += (tile_length or end - position) if marker == 0xFF90 else 2 + length
+    if position != end:
+        raise DamagedImage("A part of the pixel data is missing.")
 
 
 def _jpeg_frame(stream: bytes, form: Format) -> tuple[int, int, bytes, set[int]]:
@@ -159,7 +171,7 @@ NATIVE = (
 )
 DECODERS: dict[str, Callable[[bytes, Format], Decoded]] = {
     uid.RLELossless: _rle,
-    **dict.fromkeys(uid.JPEGTransferSyntaxes, _jpeg),
+    **dict.fromkeys((*uid.JPEGTransferSyntaxes, *RETIRED_JPEG), _jpeg),
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, _jpeg_ls),
     **dict.fromkeys((uid.JPEG2000Lossless, uid.JPEG2000), _jpeg_2000),
     **dict.fromkeys((uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K), _jpeg_2000),

@@ -3,6 +3,7 @@
 import mmap
 import os
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -16,8 +17,11 @@ from cadnode.imaging.attributes import Header, integer, text
 from cadnode.imaging.elements import UNDEFINED, CutShort, PixelElement, Walk
 from cadnode.imaging.errors import DamagedImage, NotAnImage, Refusal
 
+RETIRED_JPEG = ("1.2.840.10008.1.2.4.53", "1.2.840.10008.1.2.4.55")
+"""Spectral selection and full progression, which old archives still hold."""
 _DEFLATED = (uid.DeflatedExplicitVRLittleEndian, "1.2.840.10008.1.2.4.95", uid.JPIPHTJ2KReferencedDeflate)
-_SOP_CLASS_UID = 0x00080016
+_TOLD_BY_THE_BYTES = ("", uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.ExplicitVRBigEndian)
+_SOP_CLASS_UIDS = (0x00020002, 0x00080016)
 _NOT_DICOM = "It is no DICOM, JPEG or PNG file."
 _BOMB = "The deflated object inflates to far more than its image needs."
 
@@ -38,17 +42,16 @@ def read_header(path: Path) -> Dataset:
     return read_layout(path).header
 
 
+def salvage_header(path: Path) -> Dataset:
+    """The attributes that come before the fault in a header that `read_header` turns down; maybe none."""
+    walks: list[Walk] = []
+    with suppress(Refusal, DamagedImage, NotAnImage):
+        _read(path, walks)
+    return _dataset(walks[-1]) if walks else Dataset()
+
+
 def read_layout(path: Path) -> Layout:
-    try:
-        with path.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            start = _start(file.read(132))
-            if size > limits.OBJECT_BYTES:
-                raise Refusal(f"The object is larger than {limits.OBJECT_BYTES >> 30} GB.")
-            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                return _layout(file, data, start)
-    except OSError as error:
-        raise DamagedImage(f"The file cannot be read: {error.strerror}.") from error
+    return _read(path, [])
 
 
 def read_pixel_data(path: Path, layout: Layout, length: int) -> bytes:
@@ -76,34 +79,48 @@ def _start(head: bytes) -> int:
     raise NotAnImage(_NOT_DICOM)
 
 
-def _layout(file: BinaryIO, data: mmap.mmap, start: int) -> Layout:
-    meta = walk = Walk(data)
+def _read(path: Path, walks: list[Walk]) -> Layout:
+    """Each walk is appended to `walks` before it starts, so that what it found outlives an exception."""
     try:
-        position = meta.run(start, meta_only=True)
-        described = Header(meta.elements)  # type: ignore[arg-type]
-        file_meta = FileMetaDataset({tag: described[tag] for tag in meta.elements})
-        syntax = text(file_meta, "TransferSyntaxUID")
-        if syntax in _DEFLATED:
-            walk = _walk_deflated(file, position)
-        else:
-            group = data[position : position + 2]
-            walk = Walk(
-                data, little=group != b"\0\x08" and (syntax != uid.ExplicitVRBigEndian or group == b"\x08\0")
-            )
-            walk.run(position)
-    except DamagedImage:
-        if start or _SOP_CLASS_UID in walk.elements or 0x00020002 in meta.elements:
-            raise
-        raise NotAnImage(_NOT_DICOM) from None
-    if not start and _SOP_CLASS_UID not in walk.elements and 0x00020002 not in meta.elements:
+        with path.open("rb") as file:
+            start = _start(file.read(132))
+            if os.fstat(file.fileno()).st_size > limits.OBJECT_BYTES:
+                raise Refusal(f"The object is larger than {limits.OBJECT_BYTES >> 30} GB.")
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                try:
+                    layout = _layout(file, data, start, walks)
+                except DamagedImage:
+                    _require_dicom(start, walks)
+                    raise
+    except OSError as error:
+        raise DamagedImage(f"The file cannot be read: {error.strerror}.") from error
+    _require_dicom(start, walks)
+    return layout
+
+
+def _require_dicom(start: int, walks: list[Walk]) -> None:
+    """Without the prefix DICM, only a SOP class tells an object from a file that happens to start like one."""
+    if not start and not any(tag in walk.elements for walk in walks for tag in _SOP_CLASS_UIDS):
         raise NotAnImage(_NOT_DICOM)
+
+
+def _layout(file: BinaryIO, data: mmap.mmap, start: int, walks: list[Walk]) -> Layout:
+    walks.append(meta := Walk(data))
+    position = meta.run(start, meta_only=True)
+    described = Header(meta.elements)  # type: ignore[arg-type]
+    file_meta = FileMetaDataset({tag: described[tag] for tag in meta.elements})
+    syntax = text(file_meta, "TransferSyntaxUID")
+    if syntax in _DEFLATED:
+        _walk_deflated(file, position, walks)
+    else:
+        by_first_group = {b"\x08\0": True, b"\0\x08": False}
+        little = by_first_group.get(data[position : position + 2], syntax != uid.ExplicitVRBigEndian)
+        walks.append(Walk(data, little))
+        walks[-1].run(position)
+    walk = walks[-1]
     if not walk.elements:
         raise CutShort
-    if not syntax or syntax in (
-        uid.ImplicitVRLittleEndian,
-        uid.ExplicitVRLittleEndian,
-        uid.ExplicitVRBigEndian,
-    ):
+    if syntax in _TOLD_BY_THE_BYTES:
         found = uid.ImplicitVRLittleEndian if walk.implicit else uid.ExplicitVRLittleEndian
         file_meta.add_new("TransferSyntaxUID", "UI", found if walk.little else uid.ExplicitVRBigEndian)
     header = _dataset(walk)
@@ -126,11 +143,11 @@ def _dataset(walk: Walk) -> Dataset:
     return header
 
 
-def _walk_deflated(file: BinaryIO, start: int) -> Walk:
+def _walk_deflated(file: BinaryIO, start: int, walks: list[Walk]) -> None:
     """Inflate little more than the header."""
     for most in (1 << 15, 1 << 20, limits.HEADER_BYTES):
         data, complete = _inflate(file, start, most)
-        walk = Walk(data)
+        walks.append(walk := Walk(data))
         try:
             walk.run(0)
         except CutShort:
@@ -138,7 +155,7 @@ def _walk_deflated(file: BinaryIO, start: int) -> Walk:
                 raise
         else:
             if complete or walk.pixels:
-                return walk
+                return
     raise Refusal(f"The deflated header inflates to more than {limits.HEADER_BYTES >> 20} MB.")
 
 

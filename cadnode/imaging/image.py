@@ -10,7 +10,7 @@ from pydicom import Dataset, uid
 
 from cadnode.imaging.attributes import integer, items, numbers, term, text
 from cadnode.imaging.errors import NotAnImage
-from cadnode.imaging.header import read_header
+from cadnode.imaging.header import RETIRED_JPEG, read_header
 from cadnode.imaging.plain import is_plain, plain_header
 
 _SIDES: dict[str, Literal["L", "R", "B"]] = {
@@ -35,7 +35,7 @@ _VIEWS = {
     "XCCM": ("399101009", "R-1024B"),
     "SPECIMEN": ("127457009", "G-8310"),
 }
-_ALWAYS_LOSSY = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
+_ALWAYS_LOSSY = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, *RETIRED_JPEG)
 _MAYBE_LOSSY = (uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K)
 
 

@@ -31,11 +31,12 @@ def installed(*sites):
         plugins.forget()
 
 
-def install(site, name, source):
+def install(site, name, source, module=None):
     """Put a plugin of one module into the folder `site`, as pip would."""
+    module = module or f"{name}_plugin"
     info = site / f"{name}-1.0.dist-info"
     info.mkdir(parents=True)
     (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
-    (info / "entry_points.txt").write_text(f"[cadnode]\n{name} = {name}_plugin\n")
-    (site / f"{name}_plugin.py").write_text(source)
+    (info / "entry_points.txt").write_text(f"[cadnode]\n{name} = {module}\n")
+    (site / f"{module}.py").write_text(source)
     return site

@@ -1,0 +1,173 @@
+"""From one study's files to its folder of results, with no node running."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from cadnode.analysis import tasks
+from cadnode.analysis.hashes import file_sha256
+from cadnode.analysis.intake import PREVIEW_SUFFIX, Found, LeftOut
+from cadnode.analysis.pool import WorkerFailure, WorkerPool
+from cadnode.analysis.runner import Input, Job, analyse, refuse, report
+from cadnode.reports.record import Analysis, ImageResult, Issue, ResultObject
+from cadnode.settings.schema import OUTPUTS, Settings
+
+_MIXED = "The study's images carry different patient IDs, so none was analysed. Correct them, or analyse each patient's files apart."
+
+
+@dataclass(frozen=True)
+class Written:
+    folder: Path
+    plugin: str
+    images: list[tuple[Path, ImageResult]]
+    """Those that the plugin was given."""
+    problems: list[str]
+    """Results that could not be written."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    pool: WorkerPool
+    out: Path
+    settings: Settings
+    """Gives the plugins' models and settings, and the trial."""
+    spacing_mm: float | None
+    progress: Callable[[ImageResult], object]
+
+    def run(self, plugin: str, study: Sequence[Found]) -> Written:
+        """Analyse the study with one plugin, and replace what an earlier run of that plugin wrote."""
+        table, folder = self.settings.plugin(plugin), self.out / file_name(study[0].study_uid)
+        items = {i: Input(i.path, i.sop_instance_uid, _sha256(i.path), self.spacing_mm) for i in study}
+        taken = [items[image] for image in study if plugin in image.plugins]
+        firsts: dict[str, Input] = {}
+        for item in taken:
+            firsts.setdefault(item.sop_instance_uid, item)
+        job = Job(plugin, table.model_dir, table.settings, study[0].study_uid, tuple(firsts.values()))
+        mixed = len({image.patient_id for image in study}) > 1
+        analysis = (
+            refuse(job, _MIXED, self.progress)
+            if mixed
+            else analyse(self.pool, job, self.progress, threads=self.pool.size)
+        )
+        results = dict(zip(job.inputs, analysis.images, strict=True))
+        for item in taken:
+            if item not in results:
+                results[item] = self._repeated(item, firsts[item.sop_instance_uid])
+                self.progress(results[item])
+
+        folder.mkdir(parents=True, exist_ok=True)
+        summary = folder / f"{plugin}.json"
+        issue = self._issue(analysis, _withdraw(summary))
+        objects, problems = ([], []) if mixed else self._write(job, analysis, issue, folder)
+        other_kind = f"It is not a kind of image that {plugin} takes."
+        document = {
+            "format": 1,
+            **analysis.model_dump(mode="json", exclude={"format", "images"}),
+            "outcome": analysis.outcome,
+            "seed": issue.seed,
+            "time": issue.time.isoformat(),
+            "images": [
+                _entry(item.path, results.get(item) or tasks.unanalysed(item, "skipped", other_kind))
+                for item in items.values()
+            ],
+            "objects": [
+                {"file": o.path.name, **o.model_dump(mode="json", exclude={"path"})} for o in objects
+            ],
+            "problems": problems,
+        }
+        summary.write_text(json.dumps(document, indent=1) + "\n")
+        return Written(folder, plugin, [(item.path, results[item]) for item in taken], problems)
+
+    def _write(
+        self, job: Job, analysis: Analysis, issue: Issue, folder: Path
+    ) -> tuple[list[ResultObject], list[str]]:
+        objects, problems = [], []
+        try:
+            objects = report(self.pool, job, analysis, issue, OUTPUTS, folder)
+        except WorkerFailure as failure:
+            problems.append(f"The DICOM results could not be written. {failure.reason}")
+        for item, result in zip(job.inputs, analysis.images, strict=True):
+            target = folder / f"{job.plugin}-{file_name(item.sop_instance_uid)}{PREVIEW_SUFFIX}"
+            target.unlink(missing_ok=True)
+            try:
+                self.pool.call(tasks.write_preview, job.plugin, item, result.findings, target)
+            except WorkerFailure as failure:
+                if result.status == "ok":
+                    problems.append(f"The preview of {item.path} could not be drawn. {failure.reason}")
+        return objects, problems
+
+    def _issue(self, analysis: Analysis, earlier: dict[str, Any]) -> Issue:
+        """The same work has the same UIDs, and in the same folder the same time, so the same bytes."""
+        work = analysis.model_dump_json(exclude={"images": {"__all__": {"seconds"}}})
+        seed = hashlib.sha256(f"{work} {self.spacing_mm} {self.settings.trial}".encode()).hexdigest()
+        time = earlier["time"] if earlier.get("seed") == seed else datetime.now().astimezone()
+        return Issue(seed=seed, time=time, trial=self.settings.trial)
+
+    def _repeated(self, item: Input, first: Input) -> ImageResult:
+        try:
+            same = item.sha256 == first.sha256 or self.pool.call(tasks.same_pixels, item.path, first.path)
+        except WorkerFailure:
+            same = False
+        if same:
+            return tasks.unanalysed(item, "skipped", f"It is the same image as {first.path}.")
+        return tasks.unanalysed(
+            item, "refused", f"It has the SOP Instance UID of {first.path}, but other pixels."
+        )
+
+
+def write_unread(out: Path, left_out: Sequence[LeftOut]) -> None:
+    """List the images that are too damaged to belong to a study, if there are any."""
+    unread = [
+        _entry(file.path, ImageResult(sop_instance_uid="", sha256="", status=file.status, reason=file.reason))
+        for file in left_out
+        if file.status != "skipped"
+    ]
+    (out / "unread.json").unlink(missing_ok=True)
+    if unread:
+        (out / "unread.json").write_text(json.dumps({"format": 1, "images": unread}, indent=1) + "\n")
+
+
+def file_name(uid: str) -> str:
+    """A UID as it is. Any other text becomes a harmless name that no other text has."""
+    if re.fullmatch(r"[0-9][0-9.]{0,127}", uid):
+        return uid
+    digest = hashlib.sha256(uid.encode(errors="replace")).hexdigest()[:16]
+    return f"{re.sub(r'[^A-Za-z0-9]+', '_', uid)[:64]}-{digest}"
+
+
+def _entry(path: Path, result: ImageResult) -> dict[str, Any]:
+    return {
+        "sop_instance_uid": result.sop_instance_uid,
+        "path": str(path),
+        "status": result.status,
+        "reason": result.reason,
+        "seconds": round(result.seconds, 4),
+        "result": result.findings.result if result.findings else {},
+        "notes": result.findings.notes if result.findings else [],
+        "sha256": result.sha256,
+    }
+
+
+def _withdraw(summary: Path) -> dict[str, Any]:
+    """Remove the objects that an earlier summary lists, if they are unchanged, and return that summary."""
+    try:
+        earlier: dict[str, Any] = json.loads(summary.read_text())
+        listed = {(entry["file"], entry["sha256"]) for entry in earlier["objects"]}
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
+    for path in summary.parent.glob("*.dcm"):
+        if (path.name, _sha256(path)) in listed:
+            path.unlink()
+    return earlier
+
+
+def _sha256(path: Path) -> str:
+    try:
+        return file_sha256(path)
+    except OSError:
+        return ""  # the worker will say why it cannot be read

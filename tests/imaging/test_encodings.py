@@ -1,0 +1,152 @@
+import struct
+import subprocess
+
+import imagecodecs
+import numpy as np
+import pytest
+from pydicom import dcmread, uid
+from pydicom.encaps import encapsulate
+
+from cadnode.imaging.display import displayed
+from cadnode.sdk import DamagedImage, Refusal, open_image
+from support.damage import stream_of
+from support.encodings import LOSSLESS, LOSSY, NATIVE, encoded, with_stream
+from support.images import breast, colors, mammogram, photograph, save
+from support.tools import need
+
+PLAIN = breast() / np.float32(4095)
+COMPRESSED = [s for s in (*LOSSLESS, *LOSSY) if s not in (*NATIVE, uid.JPEGBaseline8Bit)]
+
+
+def name(value):
+    return getattr(value, "keyword", None)
+
+
+@pytest.mark.parametrize("syntax", LOSSLESS, ids=name)
+def test_every_lossless_encoding_gives_the_same_pixels(opened, syntax):
+    signed = mammogram(breast().astype(np.int16) - 2048)
+    inverted = mammogram(4095 - breast(), PhotometricInterpretation="MONOCHROME1")
+    for ds in (mammogram(), signed, inverted, mammogram(breast() << 4, BitsStored=16)):
+        image = opened(encoded(ds, syntax))
+        assert np.array_equal(image.gray(), PLAIN)
+        assert not image.is_lossy
+    odd = (breast(127, 95) >> 4).astype(np.uint8)
+    assert np.array_equal(opened(encoded(mammogram(odd), syntax)).gray(), odd / np.float32(255))
+    assert np.array_equal(opened(encoded(photograph(), syntax)).rgb(), colors())
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["dcmconv +tb", "dcmconv +ti -e", "dcmconv +td", "dcmconv -F +ti", "dcmconv -F +tb", "dcmcrle", "dcmcjpeg +e1 +fs 1", "dcmcjpeg +el", "dcmcjpls", "dcmcjpls +in"],
+)  # fmt: skip
+def test_what_dcmtk_writes_gives_the_same_pixels(tmp_path, command):
+    program, *options = command.split()
+    for ds in (mammogram(), mammogram(breast().astype(np.int16) - 2048), photograph()):
+        source, target = save(ds, tmp_path / "source"), tmp_path / "target"
+        subprocess.run([need(program), *options, source, target], check=True)
+        assert np.array_equal(open_image(target).gray(), open_image(source).gray())
+
+
+@pytest.mark.parametrize("options", ["+eb", "+eb +s4", "+eb +cr", "+ep"])
+def test_dcmtk_lossy_photographs_keep_their_colors(tmp_path, options):
+    source, target = save(photograph(), tmp_path / "source"), tmp_path / "target"
+    subprocess.run([need("dcmcjpeg"), *options.split(), source, target], check=True)
+    assert np.abs(open_image(target).rgb() - colors().astype(int)).max() <= 6
+
+
+@pytest.mark.parametrize("syntax", LOSSY, ids=name)
+def test_lossy_images_are_read_and_known_as_lossy(opened, syntax):
+    pixels = (breast() >> 4).astype(np.uint8) if syntax == uid.JPEGBaseline8Bit else breast()
+    ds = encoded(mammogram(pixels), syntax)
+    del ds.LossyImageCompression
+    image = opened(ds)
+    assert image.is_lossy
+    assert np.abs(image.gray() - PLAIN).mean() < 0.01
+    assert np.unravel_index(image.gray().argmax(), image.shape) == (50, 30)
+
+
+def test_an_image_stays_lossy_once_decompressed(opened):
+    assert opened(mammogram(LossyImageCompression="01")).is_lossy
+
+
+def test_fragments_and_padding_after_the_stream_do_not_matter(opened):
+    ds = encoded(mammogram(), uid.JPEGLosslessSV1)
+    assert np.array_equal(opened(with_stream(ds, stream_of(ds) + bytes(500), fragments=7)).gray(), PLAIN)
+
+
+@pytest.mark.parametrize("syntax", [*LOSSLESS, *LOSSY[1:]], ids=name)
+@pytest.mark.parametrize("share", [0.5, 0.9])
+def test_a_truncated_file_fails(tmp_path, syntax, share):
+    path = save(encoded(mammogram(), syntax), tmp_path / "image")
+    path.write_bytes(path.read_bytes()[: 1200 + int(share * (path.stat().st_size - 1200))])
+    with pytest.raises(DamagedImage):
+        open_image(path).gray()
+
+
+@pytest.mark.parametrize("syntax", COMPRESSED, ids=name)
+def test_half_a_stream_in_a_whole_file_fails(opened, syntax):
+    ds = encoded(mammogram(), syntax)
+    stream = stream_of(ds)
+    with pytest.raises(DamagedImage, match="cut short|cannot be decoded"):
+        opened(with_stream(ds, stream[: len(stream) // 2])).gray()
+
+
+@pytest.mark.parametrize("syntax", [s for s in COMPRESSED if s != uid.RLELossless], ids=name)
+def test_half_a_stream_fails_even_with_its_end_marker(opened, syntax):
+    ds = encoded(mammogram(), syntax)
+    stream = stream_of(ds)
+    with pytest.raises(DamagedImage):
+        opened(with_stream(ds, stream[: len(stream) // 2] + b"\xff\xd9")).gray()
+
+
+def test_a_whole_jpeg_that_ends_in_mid_gray_is_no_damage(opened):
+    pixels = breast()
+    pixels[-1] = 2048
+    assert opened(encoded(mammogram(pixels), uid.JPEGLosslessSV1)).gray()[-1, -1] == np.float32(2048 / 4095)
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, *COMPRESSED], ids=name)
+@pytest.mark.parametrize("columns", [90, 100])
+def test_a_wrong_width_fails_instead_of_shearing_the_image(opened, syntax, columns):
+    ds = encoded(mammogram(), syntax)
+    ds.Columns = columns
+    with pytest.raises(DamagedImage):
+        opened(ds).gray()
+
+
+def test_a_stream_that_claims_gigapixels_is_not_decoded(opened, monkeypatch):
+    ds = encoded(mammogram(), uid.JPEGLosslessSV1)
+    stream = stream_of(ds).replace(struct.pack(">HH", 128, 96), struct.pack(">HH", 65000, 65000), 1)
+    monkeypatch.delattr(imagecodecs, "jpeg8_decode")
+    with pytest.raises(DamagedImage, match="65000 × 65000"):
+        opened(with_stream(ds, stream)).gray()
+
+
+def test_an_image_without_its_pixels_fails(opened):
+    with pytest.raises(DamagedImage, match="no pixel data"):
+        opened(mammogram(PixelData=None)).gray()
+
+
+def test_video_is_refused_by_name(opened):
+    ds = with_stream(photograph(), b"video!")
+    ds.file_meta.TransferSyntaxUID = uid.MPEG4HP41
+    with pytest.raises(Refusal, match="MPEG-4"):
+        opened(ds).rgb()
+
+
+def test_several_frames_are_refused_but_the_first_can_be_shown(opened):
+    native = mammogram(NumberOfFrames=2)
+    native.PixelData += bytes(len(native.PixelData))
+    packed = encoded(mammogram(), uid.JPEGLSLossless)
+    packed.NumberOfFrames, packed.PixelData = 2, encapsulate([stream_of(packed)] * 2)
+    for ds in (native, packed):
+        with pytest.raises(Refusal, match="2 frames"):
+            opened(ds).gray()
+        assert np.array_equal(displayed(opened(ds)), displayed(opened(mammogram())))
+
+
+def test_a_real_scanners_file_decodes_as_dcmtk_decodes_it(real_data, tmp_path):
+    source = real_data / "dicom" / "ge_mammogram.dcm"
+    subprocess.run([need("dcmdjpeg"), source, tmp_path / "raw"], check=True)
+    stored = dcmread(tmp_path / "raw").pixel_array
+    assert np.array_equal(open_image(source).gray(), np.where(stored > 30, stored / np.float32(4095), 0))
