@@ -1,0 +1,1 @@
+"""From pixels to scored clusters. Nothing here imports torch or scikit-learn."""

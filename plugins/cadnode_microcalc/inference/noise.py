@@ -1,0 +1,72 @@
+"""Equalise the noise across grey levels.
+
+Film's curve, a vendor's processing and a window all scale signal and noise alike at each grey
+level. In units of the noise at its own level, a calcification looks the same under any of them.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from .arrays import Array, blur, enlarge, shrink
+from .breast import Breast, inside
+
+COARSE = 4
+"""Smooth maps are kept at one value for this many working pixels each way."""
+
+_LEVELS = 20
+_MAD_TO_SIGMA = 1.4826
+_SKIN_MARGIN_MM = 2.0
+_LINE_LENGTH = 251
+_LINE_STRENGTH = 1.3
+
+
+@dataclass(frozen=True)
+class Equalised:
+    detail: Array
+    """The image less its background, in units of the noise."""
+    band: Array
+    """The part of `detail` that has the size of a calcification; its noise is 1."""
+    searched: Array
+    """Where calcifications are sought: the breast, less its rim, borders and scanner lines."""
+    noise: Array
+    """Coarse map of the noise, in grey levels."""
+    density: Array
+    """Coarse map of the background's rank within the breast, from 0 to 1."""
+
+
+def band_pass(image: Array) -> Array:
+    return np.asarray(blur(image, 1.0) - blur(image, 2.2))
+
+
+def equalise(breast: Breast) -> Equalised:
+    pixels = breast.pixels
+    background = blur(shrink(pixels, COARSE), 2.5)
+    searched = inside(breast, _SKIN_MARGIN_MM)
+    band = band_pass(pixels)
+
+    tissue = searched[::COARSE, ::COARSE]
+    levels, sizes = background[tissue], np.abs(band[::COARSE, ::COARSE][tissue])
+    bins = np.array_split(np.argsort(levels), _LEVELS)
+    centres = np.array([levels[b[len(b) // 2]] for b in bins])
+    sigmas = _MAD_TO_SIGMA * np.array([np.median(sizes[b]) for b in bins])
+    # Clipped or coarsely quantised levels show almost no noise, and would turn steps into spots.
+    sigmas = np.maximum(sigmas, max(0.5 * float(np.median(sigmas)), 1e-6))
+    sigmas = np.convolve(np.pad(sigmas, 1, mode="edge"), [0.25, 0.5, 0.25], mode="valid")
+    noise = np.interp(background, centres, sigmas).astype(np.float32)
+    density = np.interp(background, centres, np.linspace(0, 1, _LEVELS)).astype(np.float32)
+
+    gain = enlarge(1 / noise, pixels.shape)
+    band *= gain
+    detail = (pixels - enlarge(background, pixels.shape)) * gain
+    return Equalised(detail, band, searched & ~_straight_lines(band), noise, density)
+
+
+def _straight_lines(band: Array) -> Array:
+    """Scanner lines and film edges: ridges that follow a row or a column for 25 mm."""
+    clipped = np.clip(band, -2.5, 2.5)
+    lines = np.zeros(band.shape, bool)
+    for size in ((1, _LINE_LENGTH), (_LINE_LENGTH, 1)):
+        lines |= np.abs(cv2.blur(clipped, size)) > _LINE_STRENGTH
+    return cv2.dilate(lines.astype(np.uint8), np.ones((9, 9), np.uint8)) > 0

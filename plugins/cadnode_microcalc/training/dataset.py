@@ -1,0 +1,84 @@
+"""A marked set: images.csv, clusters.csv, the images and, optionally, patches/."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cadnode.sdk import DamagedImage, Image, InputError, NotAnImage, Row, open_image, read_table
+
+Box = tuple[float, float, float, float]
+
+KINDS = ("positive", "normal", "benign")
+_CORNERS = ("x0", "y0", "x1", "y1")
+
+
+@dataclass(frozen=True)
+class Case:
+    """One image of the set."""
+
+    name: str
+    image: Image
+    spacing_mm: tuple[float, float]
+    source: str
+    patient: str
+    kind: str
+    boxes: tuple[Box, ...] = ()
+
+
+def read_set(folder: Path) -> list[Case]:
+    """Every image that the tables list, checked against its header but not yet decoded."""
+    cases: dict[str, Case] = {}
+    for row in read_table(folder / "images.csv", ("image", "patient", "kind")):
+        case = _read_case(folder, row)
+        if cases.setdefault(case.name, case) is not case:
+            raise row.error("image", "is listed twice")
+    if not cases:
+        raise InputError(f"{folder / 'images.csv'} lists no image")
+    for row in read_table(folder / "clusters.csv", ("image", *_CORNERS)):
+        if (marked := cases.get(_name(row))) is None:
+            raise row.error("image", "is not in images.csv")
+        if marked.kind != "positive":
+            raise row.error("image", f"has a cluster, but images.csv calls it {marked.kind}")
+        if (box := _read_box(row, marked)) not in marked.boxes:
+            cases[marked.name] = replace(marked, boxes=(*marked.boxes, box))
+    for case in cases.values():
+        if case.kind == "positive" and not case.boxes:
+            raise InputError(f"{folder / 'clusters.csv'} has no box for the positive image {case.name}")
+    return sorted(cases.values(), key=lambda case: case.name)
+
+
+def patch_files(folder: Path, cases: list[Case]) -> list[Path]:
+    """The crops in patches/, less those named after a patient of the set, who may be under test."""
+    patients = tuple(f"{case.patient}_" for case in cases)
+    return [p for p in sorted(folder.glob("patches/*.png")) if not p.name.casefold().startswith(patients)]
+
+
+def _name(row: Row) -> str:
+    return Path(row["image"].replace("\\", "/")).as_posix()
+
+
+def _read_case(folder: Path, row: Row) -> Case:
+    kind = row["kind"].casefold()
+    if kind not in KINDS:
+        raise row.error("kind", f"must be one of {', '.join(KINDS)}")
+    if not row["patient"]:
+        raise row.error("patient", "is empty, and the folds are made by patient")
+    path = folder / _name(row)
+    if not path.is_file():
+        raise row.error("image", f"is no file in {folder}")
+    try:
+        image = open_image(path, row.number("spacing_mm") if row["spacing_mm"] else None)
+    except (NotAnImage, DamagedImage) as error:
+        raise row.error("image", f"cannot be read: {error}") from error
+    if image.spacing_mm is None:
+        raise row.error("spacing_mm", "is needed, because the image states no pixel spacing")
+    source = row["source"].casefold() or "site"
+    return Case(_name(row), image, image.spacing_mm, source, row["patient"].casefold(), kind)
+
+
+def _read_box(row: Row, case: Case) -> Box:
+    x0, y0, x1, y1 = (row.number(corner) for corner in _CORNERS)
+    (x0, x1), (y0, y1) = sorted((x0, x1)), sorted((y0, y1))
+    rows, columns = case.image.shape
+    if not (0 <= x0 + x1 <= 2 * columns and 0 <= y0 + y1 <= 2 * rows):
+        raise row.error("image", f"is {columns} x {rows} pixels, and this box lies outside it")
+    return x0, y0, x1, y1
