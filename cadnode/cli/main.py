@@ -4,10 +4,9 @@ import sys
 from typing import Annotated
 
 import typer
-from sqlalchemy.exc import DBAPIError
 
 from cadnode import __version__
-from cadnode.analysis.plugins import discover
+from cadnode.analysis.plugins import Plugin, discover
 from cadnode.cli import audit, console, exchange, operations, studies
 from cadnode.cli.analyze import analyze
 from cadnode.cli.demo import demo
@@ -30,6 +29,15 @@ def _root(
     """A DICOM node for breast imaging trials. Research software, not a medical device."""
 
 
+def _commands_of(plugin: Plugin) -> typer.Typer | None:
+    try:
+        commands: typer.Typer | None = plugin.hook.cadnode_commands()
+    except Exception as error:  # noqa: BLE001  # one plugin's fault must not take every command away
+        typer.echo(f"The commands of the plugin {plugin.name} do not load: {error!r}", err=True)
+        return None
+    return commands
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(
         callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
@@ -42,7 +50,7 @@ def build_app() -> typer.Typer:
         module.register(app)
     taken = set(getattr(typer.main.get_command(app), "commands", ()))
     for name, plugin in discover().items():
-        if name not in taken and (commands := plugin.hook.cadnode_commands()):
+        if name not in taken and (commands := _commands_of(plugin)):
             app.add_typer(commands, name=name, no_args_is_help=True, rich_help_panel="Plugins")
     return app
 
@@ -53,6 +61,10 @@ def main() -> None:
     except (SettingsError, InputError) as error:
         typer.echo(str(error), err=True)
         sys.exit(2)
-    except DBAPIError as error:
+    except Exception as error:
+        from sqlalchemy.exc import DBAPIError  # slow to import, and most commands have no database
+
+        if not isinstance(error, DBAPIError):
+            raise
         typer.echo(f"The database failed: {error.orig}\nCheck node.data_dir or node.database_url.", err=True)
         sys.exit(1)

@@ -138,12 +138,12 @@ def _explain(problem: ErrorDetails) -> str:
         return f"{key} is not a setting. {_instead(str(problem['loc'][-1]), model)}"
     if problem["type"] == "missing":
         return f"{key} is missing. Add it. {about}".strip()
-    message = problem["msg"].removeprefix("Value error, ")
+    message = (problem["msg"][0].lower() + problem["msg"][1:]).removeprefix("value error, ")
     if problem["type"] in ("model_type", "tuple_type"):
         message = "it should be a table under its own [heading], or a list of them under [[headings]]"
     if not secret and not isinstance(problem["input"], dict | list):
         key += f" = {problem['input']!r}"
-    return f"{key}: {message[0].lower()}{message[1:]}. {about}".strip() if key else f"{message}."
+    return f"{key}: {message}. {about}".strip() if key else f"{message}."
 
 
 def _instead(name: str, model: type[BaseModel]) -> str:

@@ -35,6 +35,8 @@ def _listed(value: Any) -> Any:
 
 def _anchored(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path.cwd())
+    if not str(path).isprintable():  # "C:\temp" holds a tab
+        raise ValueError("put a path with backslashes in 'single quotes'")
     return folder / path.expanduser()
 
 
@@ -65,6 +67,13 @@ class Table(BaseModel):
         allow_inf_nan=False,
         use_attribute_docstrings=True,
     )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _true_is_no_number(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation is not bool:
+            raise ValueError("it is not a switch")
+        return value
 
 
 class ServerTLS(Table):
@@ -281,6 +290,7 @@ class Settings(Table):
     plugins: dict[Annotated[str, Lower], PluginTable] = {}
     """A table for each plugin, by name."""
     limits: Limits = Limits()
+    """Past a limit, a sender is refused or a worker is replaced."""
     trial: Trial | None = None
     """With this table, results carry the clinical trial attributes."""
     console: Console | None = None

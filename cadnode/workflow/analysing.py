@@ -111,7 +111,7 @@ def _issue(site: Site, run: Run, analysis: Analysis) -> Issue:
     ]
     return Issue(
         seed=_hash(seed),
-        time=now(),
+        time=now().astimezone(),
         revision=run.revision,
         replaces=objects,
         corrected_by=run.corrected_by,

@@ -14,6 +14,7 @@ from cadnode.store import audit
 from cadnode.store.site import Site
 from cadnode.store.studies import hold_reason, latest_runs, refresh
 from cadnode.store.tables import ImageRow, Run, StudyRow, Trigger, now
+from cadnode.workflow.checks import enabled_plugins
 
 
 def plan(site: Site, pool: WorkerPool, study_id: int) -> None:
@@ -55,15 +56,16 @@ def plugins_for(site: Site, images: list[ImageRow]) -> dict[int, list[str]]:
         except (FileNotFoundError, DamagedImage, NotAnImage, Refusal):
             continue
         takers[row.id] = route(image, row.source, site.settings, discover())
-    return takers
+    # A file that can no longer be read goes to every plugin at hand, to fail where it is seen.
+    at_hand = sorted(set().union(*takers.values())) or enabled_plugins(site.settings)
+    return {row.id: takers.get(row.id, at_hand) for row in images}
 
 
 def routed_images(study: StudyRow, takers: dict[int, list[str]]) -> dict[str, list[ImageRow]]:
     routed = defaultdict(list)
     for image in study.images:
         if image.state == "current" and not image.purged_at:
-            # A file that can no longer be read goes to every plugin at hand, to fail where it is seen.
-            for plugin in takers.get(image.id, sorted(set().union(*takers.values()) or discover())):
+            for plugin in takers.get(image.id, ()):
                 routed[plugin].append(image)
     return routed
 

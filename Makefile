@@ -1,0 +1,51 @@
+# Each target installs what it needs into .venv. Choose another interpreter with PYTHON=python3.12.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+BENCHMARK := PYTHONPATH=tests $(BIN)/python -m benchmarks
+
+.PHONY: demo install test lint test-viewer benchmark soak constraints
+
+demo: install
+	$(BIN)/cadnode demo
+
+install: $(VENV)/.installed
+
+test: lint
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lint: $(VENV)/.installed-for-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-viewer: $(VENV)/.installed-for-tests
+	$(BIN)/pytest -m viewer tests/viewer
+
+benchmark: $(VENV)/.installed-for-tests
+	for name in receive workflow microcalc cosmesis audit console; do $(BENCHMARK).$$name || exit; done
+
+soak: $(VENV)/.installed-for-tests
+	$(BENCHMARK).soak sqlite
+	$(BENCHMARK).soak postgresql
+
+constraints:
+	rm -rf build/constraints && $(PYTHON) -m venv build/constraints
+	build/constraints/bin/pip install --quiet ".[train,test]"
+	build/constraints/bin/pip freeze --exclude cadnode | sed 's/+.*//' | grep -Ev '^(nvidia|cuda|triton)' > constraints.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "cadnode needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing cadnode into $(VENV). The first time takes a minute or two."
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.installed-for-tests: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing cadnode, torch and the test tools into $(VENV)."
+	$(INSTALL) --editable ".[train,test]"
+	@touch $@ $(VENV)/.installed

@@ -1,0 +1,49 @@
+"""The wheel, installed outside the checkout, runs the demo."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+import zipfile
+from pathlib import Path
+
+from pydicom import dcmread, uid
+
+from support.validators import assert_valid
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_wheel_holds_everything_and_its_demo_shows_both_plugins(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
+    )
+    [wheel] = tmp_path.glob("*.whl")
+    top = {name.split("/")[0] for name in zipfile.ZipFile(wheel).namelist() if ".dist-info" not in name}
+    assert top == {"cadnode", "cadnode_microcalc", "cadnode_cosmesis", "cadnode_models"}
+
+    # The new environment borrows the libraries. A path is not searched for .pth files, so the checkout stays out.
+    home = tmp_path / "environment"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", home], check=True)
+    python = home / "bin" / "python"
+    pip = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", "--no-index", "--no-deps"]
+    subprocess.run([*pip, wheel], check=True)
+    [packages] = home.glob("lib/*/site-packages")
+    (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "torch.py").write_text("raise ImportError('a node runs without torch')")
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "CADNODE"))
+    }
+    demo = subprocess.run(
+        [home / "bin" / "cadnode", "demo"], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert demo.returncode == 0, demo.stdout + demo.stderr
+    assert "a cluster at" in demo.stdout
+    assert "(not calibrated)" in demo.stdout
+
+    out = tmp_path / "cadnode-demo"
+    results = sorted((out / "pacs").glob("*.dcm"))
+    classes = {dcmread(path).SOPClassUID for path in results}
+    assert classes >= {uid.MammographyCADSRStorage, uid.ComprehensiveSRStorage, uid.SegmentationStorage}
+    assert {path.name.split("-")[0] for path in (out / "pictures").iterdir()} == {"microcalc", "cosmesis"}
+    assert_valid(results, images=list((out / "sent").rglob("*.dcm")), pixelmed=False)
