@@ -86,7 +86,7 @@ def _description(report: Report) -> Iterator[str]:
     yield "Weak marks only." if weak_only else f"{OUTCOMES[report.outcome]}."
     yield from report.verdicts
     for source in report.sources:
-        yield from (f"{source.label}: {g}. {g.caveat}".strip() for g in source.gradings)
+        yield from (f"{source.label}: {g.sentence}" for g in source.gradings)
         yield from (f"{source.label}: {m.code.meaning}: {quantity(m)}" for m in source.findings.measurements)
     yield from (*report.notes, *report.operating_point, *report.history)
 

@@ -29,12 +29,12 @@ def _sct(value: int, meaning: str) -> Concept:
 MILLIMETER = Concept("mm", "UCUM", "millimeter")
 PERCENT = Concept("%", "UCUM", "Percent")
 NO_UNITS = Concept("1", "UCUM", "no units")
+COUNT = Concept("{count}", "UCUM", "count")
 ARBITRARY_UNIT = Concept("[arb'U]", "UCUM", "arbitrary unit")
 
 # Anatomy and findings
 BREAST = _sct(76752008, "Breast")
 FINDING = _dcm(121071, "Finding")
-FINDING_SITE = _sct(363698007, "Finding Site")
 LATERALITY = _sct(272741003, "Laterality")
 SIDES = {"L": _sct(7771000, "Left"), "R": _sct(24028007, "Right"), "B": _sct(51440002, "Bilateral")}
 BREASTS = {

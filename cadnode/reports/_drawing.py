@@ -42,15 +42,15 @@ def with_marks(
     """
     canvas = np.dstack([picture] * 3) if picture.ndim == 2 else np.array(picture, order="C")
     size = np.array(canvas.shape[1::-1])
-    width = max(1, round(size.max() / 600))
+    width = max(1 if size.max() < 250 else 2, round(size.max() / 700))
     paths = [np.clip((np.array(mark.path) - origin) / extent, -1, 2) * size for mark in marks]
     for halo in (True, False):
         for mark, path in zip(marks, paths, strict=True):
             # OpenCV counts from the first pixel's centre.
             fixed = np.round((path - 0.5) * (1 << _SUBPIXEL_BITS)).astype(np.int32)
-            color, extra = (_HALO, 1) if halo else (mark.color, 0)
+            color, extra = (_HALO, 2) if halo else (mark.color, 0)
             if len(path) == 1:
-                radius = (2 * width + 1 + extra) << _SUBPIXEL_BITS
+                radius = (2 * width + extra) << _SUBPIXEL_BITS
                 cv2.circle(canvas, fixed[0].tolist(), radius, color, -1, cv2.LINE_AA, _SUBPIXEL_BITS)
             else:
                 cv2.polylines(canvas, [fixed], False, color, width + extra, cv2.LINE_AA, _SUBPIXEL_BITS)

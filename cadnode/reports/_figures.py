@@ -7,7 +7,7 @@ import numpy as np
 from cadnode.imaging.display import displayed
 from cadnode.reports._drawing import Picture, resized, with_marks
 from cadnode.reports._marks import Mark
-from cadnode.reports._page import FAINT, INK, Column
+from cadnode.reports._page import FAINT, INK, RED, RULE, Column, Page
 from cadnode.reports._report import Source, count
 from cadnode.sdk import DamagedImage, Refusal
 
@@ -38,12 +38,15 @@ def set_figures(column: Column, sources: Sequence[Source]) -> None:
         picture = _pixels(source, max(source.shape) if clusters else max(width, height))
         column.page.text(x + width / 2, column.y, source.label, INK, bold=True, anchor="ma")
         if picture is None:
-            column.page.text(x + width / 2, column.y + height / 2, "No picture", FAINT, anchor="mm")
+            words = "No picture" if source.result.status == "ok" else source.result.status.capitalize()
+            column.page.box(x, column.y + 38, width, height, RULE)
+            column.page.text(x + width / 2, column.y + 38 + height / 2, words, RED, bold=True, anchor="mm")
         else:
             overview = with_marks(
                 resized(picture, width, height), source.marks, source.shape[::-1], captions=20
             )
             column.page.picture(x, column.y + 38, overview)
+            _set_sides(column.page, source, x, column.y + 38, width)
             close_ups += [(source, mark, *_close_up(picture, source, mark, side)) for mark in clusters]
         x += width + _GAP
     column.y += 38 + height + 26
@@ -53,16 +56,29 @@ def set_figures(column: Column, sources: Sequence[Source]) -> None:
             column.paragraph(f"{count(more, 'more cluster')} marked above.", FAINT, 21)
 
 
+def _set_sides(page: Page, source: Source, x: int, y: int, width: int) -> None:
+    """The patient's R and L in the top corners, as the marks of the two sides lie."""
+    across = {side: [u for m in source.marks if m.laterality == side for u, _ in m.points] for side in "RL"}
+    if all(across.values()):
+        letters = sorted(across, key=lambda side: float(np.mean(across[side])))
+        for left, letter in zip((x, x + width - 44), letters, strict=True):
+            page.box(left, y, 44, 44, (0, 0, 0))
+            page.text(left + 22, y + 22, letter, INK, bold=True, anchor="mm")
+
+
 def _aspect(source: Source) -> float:
-    rows, columns = source.shape
-    high, wide = source.spacing_mm or (1, 1)
-    return columns * wide / (rows * high) if rows else 1
+    if source.result.status != "ok" or not all(source.shape):
+        return 0.7
+    (rows, columns), (high, wide) = source.shape, source.spacing_mm or (1, 1)
+    return columns * wide / (rows * high)
 
 
 def _pixels(source: Source, longest: int) -> Picture | None:
-    """A plugin that reads only the header can succeed on pixels that cannot be decoded."""
+    """Pixels that failed may crash a decoder. And a plugin that reads only headers succeeds on any."""
+    if source.image is None or source.result.status != "ok":
+        return None
     try:
-        return displayed(source.image, longest) if source.image else None
+        return displayed(source.image, longest)
     except (DamagedImage, Refusal):
         return None
 

@@ -14,7 +14,7 @@ from pydicom import Dataset, FileMetaDataset
 from pydicom.uid import UID, ExplicitVRLittleEndian
 
 from cadnode import __version__
-from cadnode.imaging.attributes import items, term, text
+from cadnode.imaging.attributes import integer, items, term, text
 from cadnode.reports import _codes as codes
 from cadnode.reports._values import dataset, line, paragraph, read_date, read_time
 from cadnode.reports.identity import MANUFACTURER, SIGNATURE
@@ -71,10 +71,14 @@ def new_object(
     name: str,
     description: str,
     provenance: str,
+    others: Iterable[Dataset] = (),
     series: int = 0,
     instance: int = 1,
 ) -> Dataset:
-    """The patient, study, series, equipment and SOP modules. `name` tells apart the issue's objects."""
+    """The patient, study, series, equipment and SOP modules.
+
+    `name` tells apart the issue's objects, and `others` are the headers of the study's other images.
+    """
     zone = text(source, "TimezoneOffsetFromUTC")
     zone = zone if re.fullmatch(r"[+-](0[0-9]|1[0-4])[0-5][0-9]", zone) else ""
     now = issue.time
@@ -102,7 +106,7 @@ def new_object(
         ContentQualification="RESEARCH",
         Modality=_MODALITIES[kind],
         SeriesInstanceUID=derive_uid(issue.seed, name, kind, series),
-        SeriesNumber=9000 + 100 * issue.revision + _SERIES_NUMBERS[kind] + series,
+        SeriesNumber=_after([source, *others]) + 100 * issue.revision + _SERIES_NUMBERS[kind] + series,
         SeriesDescription=line(description),
         SeriesDate=day,
         SeriesTime=time,
@@ -110,6 +114,12 @@ def new_object(
         SoftwareVersions=f"cadnode {__version__}",
         ContributingEquipmentSequence=[contribution],
     )
+
+
+def _after(images: Iterable[Dataset]) -> int:
+    """A round series number above those of the images, since a viewer opens the lowest first."""
+    taken = [number for image in images if (number := integer(image, "SeriesNumber")) < 2_000_000_000]
+    return max([8000, *taken]) // 1000 * 1000 + 1000
 
 
 def _patient_and_study(source: Dataset) -> dict[str, Any]:

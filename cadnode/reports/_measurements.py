@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+import numpy as np
 from pydicom import Dataset
 from pydicom.uid import ComprehensiveSRStorage
 
@@ -42,7 +43,7 @@ def measurement_report(report: Report, kind: Kind) -> Dataset:
 
 def _evaluations(report: Report) -> list[Item]:
     outcome = Concept(report.outcome, PRIVATE_SCHEME, OUTCOMES[report.outcome])
-    scores = [report.tracking_name(source, str(g)) for source in report.sources for g in source.gradings]
+    scores = [report.tracking_name(source, g.sentence) for source in report.sources for g in source.gradings]
     comments = (NOTICE, *report.verdicts, *scores, *report.notes, *report.operating_point, *report.history)
     return [
         content.code("CONTAINS", codes.OUTCOME, outcome),
@@ -52,15 +53,10 @@ def _evaluations(report: Report) -> list[Item]:
 
 
 def _groups(report: Report, source: Source) -> Iterator[Item]:
-    """A TID 1410 group for each mark; a TID 1501 group for each score, and one for the measurements."""
+    """A TID 1410 group for each outline; a TID 1501 group for each landmark, and one for the whole image."""
     groups = [(mark.label, _region(source, mark)) for mark in source.marks]
-    image = content.instance("CONTAINS", "IMAGE", source.reference, codes.SOURCE_OF_MEASUREMENT)
-    groups += [(g.scale.code.meaning, [*_score(g), image]) for g in source.gradings]
-    if measurements := source.findings.measurements:
-        values = [
-            content.number("CONTAINS", Concept.of(m.code), m.value, Concept.of(m.unit)) for m in measurements
-        ]
-        groups.append(("Measurements", [*values, image]))
+    if source.gradings or source.findings.measurements:
+        groups.append(("Scores and measurements", _whole_image(source)))
     for position, (label, items) in enumerate(groups):
         uid = report.uid("tracking", source.reference.sop_instance_uid, position)
         yield _group(report.tracking_name(source, label), uid, items)
@@ -75,16 +71,17 @@ def _group(name: str, uid: str, items: Iterable[Item]) -> Item:
 
 
 def _region(source: Source, mark: Mark) -> list[Item]:
+    """The side modifies the finding, because OHIF prints a Finding Site's code value over the image."""
     image = content.instance("SELECTED FROM", "IMAGE", source.reference)
-    graphic_type = "POINT" if len(mark.points) == 1 else "POLYLINE"
-    site, side = (codes.BREAST, source.laterality) if mark.cluster else (mark.concept, mark.laterality)
+    side = source.laterality if mark.cluster else mark.laterality
     sides = [content.code("HAS CONCEPT MOD", codes.LATERALITY, codes.SIDES[side])] if side else []
+    # OHIF would offer to load a point that is named Image Region, and then show it without the contours.
+    name, graphic_type = (
+        (mark.concept, "POINT") if len(mark.points) == 1 else (codes.IMAGE_REGION, "POLYLINE")
+    )
     items = [
-        content.code("CONTAINS", codes.FINDING, mark.concept),
-        content.coordinates(
-            "CONTAINS", codes.IMAGE_REGION, graphic_type, on_image(mark.path, source.shape), image
-        ),
-        content.code("HAS CONCEPT MOD", codes.FINDING_SITE, site, sides),
+        content.code("CONTAINS", codes.FINDING, mark.concept, sides),
+        content.coordinates("CONTAINS", name, graphic_type, on_image(mark.path, source.shape), image),
     ]
     if cluster := mark.cluster:
         if cluster.review != "added":
@@ -92,7 +89,7 @@ def _region(source: Source, mark: Mark) -> list[Item]:
                 content.number("CONTAINS", codes.CERTAINTY_OF_FINDING, cluster.certainty, codes.PERCENT)
             )
         if number := len(cluster.calcifications):
-            items.append(content.number("CONTAINS", codes.NUMBER_OF_CALCIFICATIONS, number, codes.NO_UNITS))
+            items.append(content.number("CONTAINS", codes.NUMBER_OF_CALCIFICATIONS, number, codes.COUNT))
         if cluster.review:
             items.append(
                 content.text("CONTAINS", codes.COMMENT, f"{cluster.review.capitalize()} by a reader")
@@ -100,18 +97,38 @@ def _region(source: Source, mark: Mark) -> list[Item]:
     return items
 
 
-def _score(grading: Grading) -> list[Item]:
+def _whole_image(source: Source) -> list[Item]:
+    """Their source is a box around the marks. One group without coordinates stops OHIF drawing any."""
+    points = [point for mark in source.marks for point in mark.points] or [(0, 0), source.shape[::-1]]
+    margin = 0.03 * max(source.shape)
+    (left, top), (right, bottom) = np.min(points, axis=0) - margin, np.max(points, axis=0) + margin
+    box = on_image([(left, top), (right, top), (right, bottom), (left, bottom), (left, top)], source.shape)
+    image = content.instance("SELECTED FROM", "IMAGE", source.reference)
+    scores = [_score(grading) for grading in source.gradings]
+    return [
+        *(number for number, _ in scores),
+        *(
+            content.number(
+                "CONTAINS", Concept.of(measurement.code), measurement.value, Concept.of(measurement.unit)
+            )
+            for measurement in source.findings.measurements
+        ),
+        content.coordinates("CONTAINS", codes.SOURCE_OF_MEASUREMENT, "POLYLINE", box, image),
+        *(code for _, code in scores),
+    ]
+
+
+def _score(grading: Grading) -> tuple[Item, Item]:
+    """The grade as a number that follows from the probabilities, and as a code."""
     scale, score = grading.scale, grading.score
     name = Concept.of(scale.code)
     grades = {
         grade: Concept(f"{scale.code.value}.{grade}", PRIVATE_SCHEME, meaning)
         for grade, meaning in scale.grades.items()
     }
-    # In the name as well as in its own item, since viewers show a value without its neighbours.
-    shown = name if score.calibrated else name._replace(meaning=f"{line(name.meaning, 49)} (uncalibrated)")
-    items = [
+    probabilities = [
         content.number(
-            "CONTAINS",
+            "INFERRED FROM",
             codes.PROBABILITY,
             value,
             codes.NO_UNITS,
@@ -119,10 +136,14 @@ def _score(grading: Grading) -> list[Item]:
         )
         for grade, value in grading.probabilities.items()
     ]
-    items += [
-        content.code("CONTAINS", shown, grades[score.grade]),
-        content.code(
-            "CONTAINS", codes.CALIBRATION, codes.CALIBRATED if score.calibrated else codes.UNCALIBRATED
-        ),
-    ]
-    return items + [content.text("CONTAINS", codes.COMMENT, grading.caveat)] * bool(grading.caveat)
+    if not score.calibrated:  # in the name as well, since viewers leave out modifiers
+        name = name._replace(meaning=f"{line(name.meaning, 49)} (uncalibrated)")
+    calibration = content.code(
+        "HAS CONCEPT MOD", codes.CALIBRATION, codes.CALIBRATED if score.calibrated else codes.UNCALIBRATED
+    )
+    span = f"{min(grades)}:{max(grades)}"
+    unit = Concept(f"{{{span}}}", "UCUM", f"range: {span}")
+    return (
+        content.number("CONTAINS", name, score.grade, unit, [calibration, *probabilities]),
+        content.code("CONTAINS", name, grades[score.grade], [calibration]),
+    )

@@ -42,8 +42,11 @@ class Grading:
         return dict(zip(self.scale.grades, self.score.probabilities, strict=True))
 
     @property
-    def caveat(self) -> str:
-        return f"{'' if self.score.calibrated else UNCALIBRATED} {self.score.basis}".strip()
+    def sentence(self) -> str:
+        """The grade with all its caveats."""
+        return " ".join(
+            filter(None, [f"{self}.", not self.score.calibrated and UNCALIBRATED, self.score.basis])
+        )
 
     def __str__(self) -> str:
         mark = "" if self.score.calibrated else ", uncalibrated"
@@ -222,7 +225,7 @@ class Report:
         return f"{source.label}: {label}" if len(self.sources) > 1 else label
 
     def uid(self, *parts: str | int) -> UID:
-        return derive_uid(self.issue.seed, self.info.name, *parts)
+        return derive_uid(self.issue.seed, self.analysis.study_uid, self.info.name, *parts)
 
     def new_object(
         self, kind: Kind, sop_class: UID, noun: str, *, series: int = 0, instance: int = 1
@@ -235,9 +238,10 @@ class Report:
             sop_class,
             self.header,
             self.issue,
-            name=self.info.name,
+            name=f"{self.analysis.study_uid} {self.info.name}",
             description=line(self.info.title, max(8, 64 - len(ending.encode()))) + ending,
             provenance=self.provenance,
+            others=[image.header for image in self.study.images],
             series=series,
             instance=instance,
         )

@@ -11,6 +11,7 @@ from pydicom import Dataset
 from pydicom.tag import Tag
 from pydicom.uid import SegmentationStorage
 
+from cadnode.imaging.attributes import numbers
 from cadnode.reports import _codes as codes
 from cadnode.reports._header import NOTICE, by_series
 from cadnode.reports._marks import Mark, cielab
@@ -41,7 +42,7 @@ def segmentations(report: Report) -> Iterator[Dataset]:
 
 
 def _segmentation(report: Report, source: Source, marks: Sequence[Mark], series: int) -> Dataset:
-    noun = f"segments {source.label}" if len(report.sources) > 1 else "segments"
+    noun = f"{source.label} segments" if len(report.sources) > 1 else "segments"
     ds = report.new_object("seg", SegmentationStorage, noun, series=series)
     bands = [_fill(mark, source.shape) for mark in marks]
     organization = report.uid("dimensions", series)
@@ -50,7 +51,6 @@ def _segmentation(report: Report, source: Source, marks: Sequence[Mark], series:
         DimensionIndexPointer=Tag("ReferencedSegmentNumber"),
         FunctionalGroupPointer=Tag("SegmentIdentificationSequence"),
     )
-    numbers = range(1, len(marks) + 1)
     ds.update(
         dataset(
             ImageType=["DERIVED", "PRIMARY"],
@@ -68,7 +68,7 @@ def _segmentation(report: Report, source: Source, marks: Sequence[Mark], series:
             DimensionOrganizationSequence=[dataset(DimensionOrganizationUID=organization)],
             DimensionIndexSequence=[by_segment],
             SharedFunctionalGroupsSequence=[_geometry(source)],
-            PerFrameFunctionalGroupsSequence=[_frame(source, number) for number in numbers],
+            PerFrameFunctionalGroupsSequence=[_frame(source, n) for n in range(1, len(marks) + 1)],
             ReferencedSeriesSequence=by_series([source.reference], "ReferencedInstanceSequence"),
             NumberOfFrames=len(marks),
             Rows=source.shape[0],
@@ -111,23 +111,30 @@ def _segment(report: Report, source: Source, mark: Mark, number: int) -> Dataset
 
 
 def _geometry(source: Source) -> Dataset:
-    """A projection or a photograph has no plane, but OHIF goes blank without one. These are its defaults."""
-    spacing = [decimal(value) for value in source.spacing_mm or (1, 1)]
+    """A projection or a photograph lies in no plane, but OHIF goes blank without one. These are its defaults."""
+    spacing = [decimal(value) for value in source.spacing_mm] if source.spacing_mm else None
+    orientation = _stated(source, "ImageOrientationPatient", (1, 0, 0, 0, 1, 0))
     return dataset(
         PixelMeasuresSequence=[dataset(PixelSpacing=spacing, SliceThickness="1")],
-        PlaneOrientationSequence=[dataset(ImageOrientationPatient=["1", "0", "0", "0", "1", "0"])],
+        PlaneOrientationSequence=[dataset(ImageOrientationPatient=orientation)],
     )
+
+
+def _stated(source: Source, keyword: str, default: Sequence[float]) -> list[str]:
+    stated = numbers(source.header, keyword)
+    return [decimal(value) for value in (stated if len(stated) == len(default) else default)]
 
 
 def _frame(source: Source, number: int) -> Dataset:
     image = source.reference.item(
         PurposeOfReferenceCodeSequence=codes.SOURCE_IMAGE, SpatialLocationsPreserved="YES"
     )
+    position = _stated(source, "ImagePositionPatient", (0, 0, 0))
     derivation = dataset(DerivationCodeSequence=codes.SEGMENTATION, SourceImageSequence=[image])
     return dataset(
         DerivationImageSequence=[derivation],
         FrameContentSequence=[dataset(DimensionIndexValues=number)],
-        PlanePositionSequence=[dataset(ImagePositionPatient=["0", "0", "0"])],
+        PlanePositionSequence=[dataset(ImagePositionPatient=position)],
         SegmentIdentificationSequence=[dataset(ReferencedSegmentNumber=number)],
     )
 

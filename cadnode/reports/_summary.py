@@ -11,20 +11,20 @@ from cadnode.reports._drawing import Picture, font
 from cadnode.reports._figures import hanging_order, set_figures
 from cadnode.reports._header import NOTICE, by_series
 from cadnode.reports._marks import Color, Mark
-from cadnode.reports._page import BACKGROUND, FAINT, INK, RULE, Column, Page
+from cadnode.reports._page import BACKGROUND, FAINT, INK, RED, RULE, Column, Page
 from cadnode.reports._report import OUTCOMES, UNCALIBRATED, Grading, Report, Source, quantity
 from cadnode.reports._values import dataset, paragraph
 from cadnode.reports.record import Outcome
+from cadnode.sdk import Scale
 
-_WIDTH, _MARGIN, _SIDEBAR = 2000, 44, 600
+_WIDTH, _MARGIN, _SIDEBAR = 2100, 44, 700
 _IMAGES_ON_A_PAGE = 4
 _MOST_ROWS = 16
 _AMBER: Color = (255, 190, 70)
-_RED: Color = (255, 128, 118)
 _BLUE: Color = (120, 185, 255)
 # "Nothing found" is not green: it is no clean bill of health.
 _OUTCOME_COLORS: dict[Outcome, Color] = {
-    "findings": _BLUE, "nothing_found": INK, "partly_failed": _RED, "failed": _RED, "not_analysed": FAINT,
+    "findings": _BLUE, "nothing_found": INK, "partly_failed": RED, "failed": RED, "not_analysed": FAINT,
 }  # fmt: skip
 
 
@@ -36,16 +36,12 @@ def summaries(report: Report) -> Iterator[Dataset]:
 
 
 def _paginate(report: Report) -> list[list[Source]]:
-    """Only analysed images are shown, and one with figures of its own has a page to itself."""
-    analysed = sorted(
-        (source for source in report.sources if source.result.status == "ok"), key=hanging_order
-    )
-    size = (
-        1
-        if any(source.gradings or source.findings.measurements for source in analysed)
-        else _IMAGES_ON_A_PAGE
-    )
-    return [analysed[start : start + size] for start in range(0, len(analysed), size)] or [[]]
+    """An image with scores or measurements has a page to itself. Others hang together, gaps and all."""
+    hung = sorted(report.subjects, key=hanging_order)
+    analysed = [source for source in hung if source.result.status == "ok"]
+    if not analysed or any(source.gradings or source.findings.measurements for source in analysed):
+        return [[source] for source in analysed] or [[]]
+    return [hung[start : start + _IMAGES_ON_A_PAGE] for start in range(0, len(hung), _IMAGES_ON_A_PAGE)]
 
 
 def _capture(report: Report, shown: Sequence[Source], picture: Picture, instance: int) -> Dataset:
@@ -117,7 +113,7 @@ def _set_verdicts(column: Column, report: Report) -> None:
     sources = sorted(report.sources, key=lambda source: (ranks[source.result.status], hanging_order(source)))
     indent = 24 + round(max(font(25, bold=True).getlength(source.label) for source in sources))
     for source in sources[:_MOST_ROWS]:
-        color = (_RED, INK, FAINT)[ranks[source.result.status]]
+        color = (RED, INK, FAINT)[ranks[source.result.status]]
         column.page.text(column.x, column.y, source.label, color, bold=True)
         column.paragraph(source.verdict, color, indent=indent)
         column.y += 8
@@ -136,19 +132,29 @@ def _set_scores(column: Column, gradings: Sequence[Grading]) -> None:
             grading.scale.code.meaning, grading.meaning + ("" if calibrated else " *"), color, bold=True
         )
         step = (column.width + 8) / len(grading.scale.grades)
+        names = _short_names(grading.scale, step)
         for position, (grade, probability) in enumerate(grading.probabilities.items()):
             x, chosen = column.x + position * step, grade == grading.score.grade
             page.box(x, column.y + 2, step - 8, 9, RULE)
             if probability >= 0.005:
                 page.box(x, column.y + 2, (step - 8) * min(probability, 1), 9, color if chosen else FAINT)
-            if step > 60:
-                words = f"{grading.scale.grades[grade]} {probability:.0%}"
-                words = words if font(17).getlength(words) < step - 10 else f"{grade}: {probability:.0%}"
-                page.text(x, column.y + 15, words, INK if chosen else FAINT, 17)
+            if step > 70:
+                page.text(
+                    x, column.y + 15, f"{names[position]} {probability:.0%}", INK if chosen else FAINT, 17
+                )
         column.y += 50
     if not all(grading.score.calibrated for grading in gradings):
         column.paragraph(f"* {UNCALIBRATED}", _AMBER, 20)
     column.y += 22
+
+
+def _short_names(scale: Scale, width: float) -> list[str]:
+    """The grades' meanings without a last word that they share, or their numbers if that is still too long."""
+    names = list(scale.grades.values())
+    if len({name.rpartition(" ")[2] for name in names}) == 1:
+        names = [name.rpartition(" ")[0] for name in names]
+    fit = all(name and font(17).getlength(f"{name} 100%") < width for name in names)
+    return names if fit else [f"{grade}:" for grade in scale.grades]
 
 
 def _set_measurements(column: Column, source: Source) -> None:
@@ -182,7 +188,9 @@ def _set_legend(column: Column, report: Report, shown: Sequence[Source]) -> None
     column.y += 40 * bool(entries)
     if any(mark.cluster for mark in entries.values()):
         column.paragraph(
-            "A cluster has its number and its certainty, which is no probability of cancer.", FAINT, 21
+            "Each cluster is numbered. Its percentage is the model's certainty that it is a cluster, not a risk of cancer.",
+            FAINT,
+            21,
         )
     for sentence in report.operating_point:
         column.paragraph(sentence, FAINT, 21)
