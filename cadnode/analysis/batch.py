@@ -17,7 +17,10 @@ from cadnode.analysis.runner import Input, Job, analyse, refuse, report
 from cadnode.reports.record import Analysis, ImageResult, Issue, ResultObject
 from cadnode.settings.schema import OUTPUTS, Settings
 
-_MIXED = "The study's images carry different patient IDs, so none was analysed. Correct them, or analyse each patient's files apart."
+_MIXED = (
+    "The study's images carry different patient IDs, so none was analysed. "
+    "Correct them, or analyse each patient's files apart."
+)
 
 
 @dataclass(frozen=True)

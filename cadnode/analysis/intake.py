@@ -102,8 +102,9 @@ def studies(found: Sequence[Found]) -> list[list[Found]]:
 
 
 def _why_not(image: Image, plugins: Mapping[str, Plugin]) -> str:
-    option = f"--plugin ({' or '.join(plugins) or 'none is installed'})"
+    remedy = f"Give --plugin ({' or '.join(plugins) or 'none is installed'})"
     if image.is_plain:
         kind = "colour" if image.is_color else "grey"
-        return f"A {kind} picture does not say what it shows. Give {option} and its pixel size with --spacing-mm."
-    return f"No plugin takes this kind of image (modality {image.modality[:16] or 'absent'}). Give {option} to offer it to one."
+        return f"A {kind} picture does not say what it shows. {remedy} and its pixel size with --spacing-mm."
+    modality = image.modality[:16] or "absent"
+    return f"No plugin takes this kind of image (modality {modality}). {remedy} to offer it to one."

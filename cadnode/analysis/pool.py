@@ -55,6 +55,7 @@ class _Worker:
         self._connection, theirs = Pipe()
         lifeline, self._lifeline = os.pipe()
         self.ready = False
+        self._settled_bytes = 0
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "cadnode.analysis.worker", str(theirs.fileno()), str(lifeline)],
@@ -76,6 +77,20 @@ class _Worker:
     def alive(self) -> bool:
         return self._process.poll() is None
 
+    @property
+    def was_signalled(self) -> bool:
+        """Whether something outside ended it."""
+        return self._process.poll() in (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT)
+
+    def has_room(self) -> bool:
+        """False once it has used up half of the memory that its first call left free."""
+        try:
+            held = self._usage.memory_info().rss
+        except psutil.NoSuchProcess:
+            return False
+        self._settled_bytes = self._settled_bytes or held
+        return held <= (self._settled_bytes + self._memory_mb * 2**20) / 2
+
     def ask(self, request: object, seconds: float) -> Any:
         message = pickle.dumps(request)
         deadline = time.monotonic() + seconds
@@ -88,7 +103,6 @@ class _Worker:
                 if time.monotonic() > deadline:
                     raise WorkerFailure(f"It took longer than the time limit of {seconds:g} seconds.")
             succeeded, value = self._connection.recv()
-            self._check_memory()
         except (EOFError, OSError, psutil.NoSuchProcess):
             raise WorkerFailure(f"The worker process crashed ({self._cause_of_death()}).") from None
         if not succeeded:
@@ -140,7 +154,7 @@ class WorkerPool:
         self.close()
 
     def call(self, function: Callable[..., T], *arguments: object, setup: Call | None = None) -> T:
-        """Run a module-level function in a worker. `setup` runs first in the same one, on a clock of its own."""
+        """Run a module-level function in a worker. `setup` runs there first, on a clock of its own."""
         with self._worker() as worker:
             self._set_up(worker, setup)
             result: T = worker.ask((function, arguments), self._seconds)
@@ -189,11 +203,11 @@ class WorkerPool:
         worker, sound = self._take(), False
         try:
             yield worker
-            sound = True
+            sound = worker.has_room()  # so that a slow leak fails no image
         except WorkerFailure:
             with self._changed:
-                # A signal that stops the node can also catch a worker that is not yet ignoring it.
-                if self._changed.wait_for(lambda: self._closed, timeout=0 if worker.ready else 1):
+                # Whatever stops the whole node may reach a worker first, and that is no fault of the image.
+                if self._changed.wait_for(lambda: self._closed, timeout=1 if worker.was_signalled else 0):
                     raise PoolClosed from None
             raise
         finally:

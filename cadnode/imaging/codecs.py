@@ -80,7 +80,7 @@ def _rle(stream: bytes, form: Format) -> Decoded:
 def _jpeg(stream: bytes, form: Format) -> Decoded:
     stream = _whole(stream)
     marker, precision, components, markers = _jpeg_frame(stream, form)
-    options: dict[str, str] = {}
+    options: dict[str, Any] = {}
     photometric = form.photometric
     if form.samples == 3 and marker == 0xC3:  # the lossless process converts no colours
         options = {"colorspace": "RGB", "outcolorspace": "RGB"}

@@ -121,7 +121,7 @@ def _format(header: Dataset) -> codecs.Format:
         raise DamagedImage("The header gives no valid Bits Allocated.")
     if photometric not in {1: _GRAY, 3: _COLOR}.get(samples, ()):
         raise DamagedImage(
-            f"The Photometric Interpretation {photometric[:16]!r} with {samples} samples a pixel cannot be read."
+            f"The Photometric Interpretation {photometric[:16]!r} does not go with {samples} samples a pixel."
         )
     planar = integer(header, "PlanarConfiguration") == 1
     return codecs.Format(

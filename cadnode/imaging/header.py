@@ -99,7 +99,7 @@ def _read(path: Path, walks: list[Walk]) -> Layout:
 
 
 def _require_dicom(start: int, walks: list[Walk]) -> None:
-    """Without the prefix DICM, only a SOP class tells an object from a file that happens to start like one."""
+    """Without the prefix DICM, only a SOP class tells an object from a file that starts like one."""
     if not start and not any(tag in walk.elements for walk in walks for tag in _SOP_CLASS_UIDS):
         raise NotAnImage(_NOT_DICOM)
 

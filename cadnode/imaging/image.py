@@ -89,7 +89,7 @@ class Image:
 
     @property
     def is_lossy(self) -> bool:
-        """Whether it was ever compressed with loss. A syntax that allows loss counts unless the header denies it."""
+        """Whether it was ever compressed with loss. A syntax that allows loss counts, unless denied."""
         declared, syntax = (
             integer(self.header, "LossyImageCompression", -1),
             _meta(self.header, "TransferSyntaxUID"),

@@ -43,7 +43,8 @@ class Lut:
         return None
 
     def __call__(self, inputs: NDArray[Any]) -> NDArray[np.float64]:
-        return self.entries[np.clip(inputs - self.first, 0, len(self.entries) - 1).astype(np.intp)]
+        positions: NDArray[np.intp] = np.clip(inputs - self.first, 0, len(self.entries) - 1).astype(np.intp)
+        return self.entries[positions]
 
     @property
     def descends(self) -> bool:
@@ -56,7 +57,7 @@ def histogram(words: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def look_up(table: NDArray[Any], words: NDArray[Any]) -> NDArray[Any]:
-    """table[words], in strips: NumPy widens each index to 64 bits, and a strip of those stays in the cache."""
+    """table[words], in strips: NumPy widens each index to 64 bits, and a strip of those fits the cache."""
     result = np.empty(words.shape + table.shape[1:], table.dtype)
     step = max(1, 65_536 // words[0].size)
     for row in range(0, len(words), step):

@@ -31,7 +31,7 @@ def test_a_broken_plugin_is_reported_and_the_others_load(tmp_path):
     with installed(tmp_path):
         assert "probe" in discover() and not set(sources) & set(discover())
         assert [name for name, (_, cause) in sources.items() if cause not in broken()[name]] == []
-        with pytest.raises(InputError, match="does not load.*no_such_library"):
+        with pytest.raises(InputError, match=r"does not load.*no_such_library"):
             find("missing")
 
 

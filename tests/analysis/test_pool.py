@@ -43,6 +43,12 @@ def test_a_worker_that_raised_is_replaced(pool):
     assert is_gone(pid)
 
 
+def test_a_worker_that_leaks_is_retired_before_it_fails_a_call(pool):
+    pid = pool.call(os.getpid)
+    pool.call(exec, "import os; os.leak = b'x' * 330_000_000")
+    assert pool.call(os.getpid) != pid
+
+
 def test_threads_share_warm_workers_and_closing_fails_no_image(tmp_path, job_of):
     gates = [tmp_path / f"gate{number}" for number in range(3)]
     jobs = [job_of(mammogram(ImageComments=f"wait {gate}")) for gate in gates]
@@ -63,7 +69,8 @@ def test_threads_share_warm_workers_and_closing_fails_no_image(tmp_path, job_of)
 
 def test_a_hung_worker_dies_with_a_killed_parent(tmp_path):
     started = tmp_path / "pid"
-    hang = f"import ctypes, os; open({str(started)!r}, 'w').write(str(os.getpid())); ctypes.PyDLL(None).sleep(200)"
+    hang = f"import ctypes, os; open({str(started)!r}, 'w').write(str(os.getpid()))"
+    hang += "; ctypes.PyDLL(None).sleep(200)"
     program = f"from cadnode.analysis.pool import WorkerPool; WorkerPool(1, 200, 600).call(exec, {hang!r})"
     with subprocess.Popen([sys.executable, "-c", program]) as parent:
         try:

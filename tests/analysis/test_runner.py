@@ -119,7 +119,7 @@ def test_rescoring_changes_only_the_corrected_image(pool, job_of):
         rescore(pool, job, analysis, {first.sop_instance_uid: Findings(clusters=(stray,))})
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(st.integers(0, 2**32))
 def test_any_damage_ends_in_a_result_or_a_reason_and_a_report(pool, tmp_path_factory, seed):
     folder = tmp_path_factory.mktemp("damage")

@@ -67,7 +67,7 @@ def test_a_disc_as_people_hand_it_over(tmp_path):
     (disc / "Thumbs.db").write_bytes(b"\xd0\xcf\x11\xe0" * 99)
     FileSet().write(disc)
     png((breast() >> 4).astype("u1"), disc / "film.png")
-    (disc / "loop").symlink_to(disc)
+    (disc / "loop").symlink_to(".")
     os.mkfifo(disc / "pipe")
 
     output = run("in", "--out", "in/out", "--jobs", "2", status=0)
@@ -186,7 +186,7 @@ def test_every_damaged_file_is_accounted_for(tmp_path):
         ("in --out out --spacing-mm 50", "0.05 for 50 µm"),
         ("in --out out --spacing-mm nan", "millimetres"),
         ("in --out out --model in", "needs --plugin"),
-        ("in --out out --jobs 0", "range"),
+        ("in --out out --jobs 0", "--jobs"),
     ],
 )
 def test_a_wrong_call_exits_with_2(arguments, message):

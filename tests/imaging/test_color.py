@@ -92,6 +92,13 @@ def test_an_icc_profile_is_applied(opened):
     assert distance(opened(picture(pixels, "JPEG", icc_profile=profile, quality=98))) <= 6
 
 
+def test_saturated_colors_convert_as_littlecms_converts_them(opened):
+    pixels, profile = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype="u1"), adobe_rgb()[1]
+    spaces = ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
+    expected = np.asarray(ImageCms.profileToProfile(PIL.Image.fromarray(pixels), *spaces))
+    assert distance(opened(photograph(pixels, ICCProfile=profile)), expected) <= 2
+
+
 def test_an_srgb_or_broken_profile_changes_nothing(opened):
     for profile in (ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes(), b"no profile"):
         assert distance(opened(photograph(ICCProfile=profile))) == 0

@@ -37,8 +37,19 @@ def test_every_lossless_encoding_gives_the_same_pixels(opened, syntax):
 
 @pytest.mark.parametrize(
     "command",
-    ["dcmconv +tb", "dcmconv +ti -e", "dcmconv +td", "dcmconv -F +ti", "dcmconv -F +tb", "dcmcrle", "dcmcjpeg +e1 +fs 1", "dcmcjpeg +el", "dcmcjpls", "dcmcjpls +in"],
-)  # fmt: skip
+    [
+        "dcmconv +tb",
+        "dcmconv +ti -e",
+        "dcmconv +td",
+        "dcmconv -F +ti",
+        "dcmconv -F +tb",
+        "dcmcrle",
+        "dcmcjpeg +e1 +fs 1",
+        "dcmcjpeg +el",
+        "dcmcjpls",
+        "dcmcjpls +in",
+    ],
+)
 def test_what_dcmtk_writes_gives_the_same_pixels(tmp_path, command):
     program, *options = command.split()
     for ds in (mammogram(), mammogram(breast().astype(np.int16) - 2048), photograph()):
@@ -87,7 +98,7 @@ def test_a_truncated_file_fails(tmp_path, syntax, share):
 def test_half_a_stream_in_a_whole_file_fails(opened, syntax):
     ds = encoded(mammogram(), syntax)
     stream = stream_of(ds)
-    with pytest.raises(DamagedImage, match="cut short|cannot be decoded"):
+    with pytest.raises(DamagedImage, match=r"cut short|cannot be decoded"):
         opened(with_stream(ds, stream[: len(stream) // 2])).gray()
 
 

@@ -249,7 +249,14 @@ def test_an_element_that_cannot_be_converted_is_empty(tmp_path, opened):
     ("attributes", "expected"),
     [
         ({"ImagerPixelSpacing": ["0.07", "0.08"], "PixelSpacing": ["1", "1"]}, (0.07, 0.08)),
-        ({"ImagerPixelSpacing": ["0.07"] * 2, "PixelSpacing": ["0.06"] * 2, "PixelSpacingCalibrationType": "GEOMETRY"}, (0.06, 0.06)),
+        (
+            {
+                "ImagerPixelSpacing": ["0.07"] * 2,
+                "PixelSpacing": ["0.06"] * 2,
+                "PixelSpacingCalibrationType": "GEOMETRY",
+            },
+            (0.06, 0.06),
+        ),
         ({"PixelSpacing": ["0.05", "0.05"]}, (0.05, 0.05)),
         ({"NominalScannedPixelSpacing": ["0.2", "0.2"]}, (0.2, 0.2)),
         ({"ImagerPixelSpacing": ["0", "0"], "PixelSpacing": "0.05"}, (0.05, 0.05)),
@@ -257,7 +264,7 @@ def test_an_element_that_cannot_be_converted_is_empty(tmp_path, opened):
         ({"ImagerPixelSpacing": ""}, None),
         ({}, None),
     ],
-)  # fmt: skip
+)
 def test_spacing_is_the_headers_or_the_configured_one(opened, attributes, expected):
     ds = mammogram(**{"ImagerPixelSpacing": None} | attributes)
     assert opened(ds).spacing_mm == expected

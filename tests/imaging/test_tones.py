@@ -142,8 +142,17 @@ def test_a_blank_image_is_black(opened, value):
 
 @pytest.mark.parametrize(
     "attributes",
-    [INVERSE, {}, {"PresentationIntentType": None, "PixelIntensityRelationship": None, "PixelIntensityRelationshipSign": None, **INVERSE}],
-)  # fmt: skip
+    [
+        INVERSE,
+        {},
+        {
+            "PresentationIntentType": None,
+            "PixelIntensityRelationship": None,
+            "PixelIntensityRelationshipSign": None,
+            **INVERSE,
+        },
+    ],
+)
 def test_for_processing_is_bright_where_dense_on_a_log_scale(opened, attributes):
     thickness = DIGITAL / DIGITAL.max()
     image = opened(mammogram(np.rint(16000 * np.exp(-4 * thickness)).astype("u2"), **RAW | attributes))
@@ -159,8 +168,14 @@ def test_for_processing_that_is_already_logarithmic_is_not_logged_again(opened):
 
 @pytest.mark.parametrize(
     ("variant", "option"),
-    [("MONOCHROME1", "+Wi"), ("sigmoid window", "+Wi"), ("several windows", "+Wi"), ("VOI LUT", "+Wl"), ("rescale on the same values", "+Wi")],
-)  # fmt: skip
+    [
+        ("MONOCHROME1", "+Wi"),
+        ("sigmoid window", "+Wi"),
+        ("several windows", "+Wi"),
+        ("VOI LUT", "+Wl"),
+        ("rescale on the same values", "+Wi"),
+    ],
+)
 @pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian])
 def test_it_is_displayed_as_dcmtk_displays_it(opened, tmp_path, variant, option, syntax):
     ds = VARIANTS[variant](DIGITAL)

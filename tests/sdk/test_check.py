@@ -73,7 +73,7 @@ FAULTS = {
     "no cadnode_analyze": {"analyze": None},
     "unknown hook 'cadnode_analyse'": {"analyse": finds()},
     "picture": {"analyze": lambda picture: None},
-    "not PluginInfo": {"describe": dict},
+    "not PluginInfo": {"describe": lambda: "test"},
     "default for each setting": {"describe": describe(settings=Demanding)},
     "is no folder": {"describe": describe(model_dir="/no/such/model")},
     "Typer": {"commands": lambda: [print]},

@@ -1,0 +1,64 @@
+"""From an ICC profile's colours to sRGB."""
+
+import io
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+import cv2
+import imagecodecs
+import numpy as np
+import PIL.Image
+from numpy.typing import NDArray
+from PIL import ImageCms
+
+Pixels = NDArray[np.uint8]
+Conversion = Callable[[Pixels], Pixels]
+
+_CUBE = np.ascontiguousarray(np.mgrid[0:256:17, 0:256:17, 0:256:17].reshape(3, 64, 64).T, np.uint8)
+_LINEAR = np.linspace(0, 1, 1 << 16)
+_ENCODED = np.rint(
+    255 * np.where(_LINEAR < 0.0031308, 12.92 * _LINEAR, 1.055 * _LINEAR ** (1 / 2.4) - 0.055)
+).astype(np.uint8)
+
+
+@lru_cache(maxsize=4)
+def conversion(profile: bytes) -> Conversion | None:
+    """None for sRGB itself, and for a broken profile, which viewers ignore too."""
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        transform = ImageCms.buildTransform(
+            source, ImageCms.createProfile("sRGB"), "RGB", "RGB", ImageCms.Intent.RELATIVE_COLORIMETRIC
+        )
+        quick = _curves_and_matrix(profile)
+    except (OSError, ImageCms.PyCMSError, imagecodecs.CmsError):
+        return None
+
+    def general(pixels: Pixels) -> Pixels:
+        return np.asarray(transform.apply(PIL.Image.fromarray(pixels)))
+
+    expected = general(_CUBE).astype(int)
+    if np.abs(expected - _CUBE).max() <= 1:
+        return None
+    return quick if np.abs(expected - quick(_CUBE)).max() <= 2 else general
+
+
+def _curves_and_matrix(profile: bytes) -> Conversion:
+    """A camera's profile is a curve for each channel and a matrix, which apply faster than LittleCMS does."""
+    ramps = np.eye(3, dtype=np.float32)[:, None] * np.linspace(0, 1, 256, dtype=np.float32)[:, None]
+    linear = imagecodecs.cms_transform(
+        ramps, profile, imagecodecs.cms_profile("linearrgb"), colorspace="rgb", outcolorspace="rgb", intent=1
+    )
+    primaries = linear[:, -1]
+    curves = np.einsum("cvk,ck->vc", linear, primaries) / (primaries**2).sum(axis=1).clip(1e-9)
+    return partial(
+        _apply, np.rint(65535 * curves.clip(0, 1))[None].astype(np.uint16, order="C"), primaries.T.copy()
+    )
+
+
+def _apply(curves: NDArray[np.uint16], matrix: NDArray[np.float32], pixels: Pixels) -> Pixels:
+    result = np.empty(pixels.shape, np.uint8)
+    step = max(1, 65_536 // pixels[0].size)
+    for row in range(0, len(pixels), step):
+        linear = cv2.transform(cv2.LUT(pixels[row : row + step], curves), matrix)
+        np.take(_ENCODED, np.asarray(linear, np.uint16), out=result[row : row + step], mode="clip")
+    return result
