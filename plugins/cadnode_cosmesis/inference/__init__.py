@@ -1,0 +1,1 @@
+"""From a photograph to landmarks, features and scores. Nothing here imports torch."""

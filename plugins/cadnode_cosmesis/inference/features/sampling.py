@@ -1,0 +1,154 @@
+"""Between-breast against within-breast colour distances of random samples (section 5.3.4, 1 to 3).
+
+Both breasts are sampled from the same seed, so that neither side is special.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from cadnode_cosmesis.anatomy import Points
+from cadnode_cosmesis.inference.features.skin import CHANNELS, Breast, Pair
+from cadnode_cosmesis.inference.features.transport import emd
+
+PIXELS, SAMPLES, REPEATS = 100, 50, 5  # the paper's m, N and T
+PATCHES, PATCH_RADIUS, PATCH_COVER = 200, 0.08, 0.35  # N, alpha and theta of Algorithm 3
+_BINS = 255
+_DISTANCE_BINS = 32
+_MOST_PAIRS = SAMPLES * (SAMPLES - 1) // 2
+
+Rows = NDArray[Any]
+"""One sample in each row."""
+
+
+class _Distances(NamedTuple):
+    """Distances between samples of one channel: within the left, within the right, and between."""
+
+    left: Points
+    right: Points
+    between: Points
+
+    @classmethod
+    def of(cls, distances: Rows) -> "_Distances":
+        """From the distances of `_pairs`."""
+        return cls(*np.split(distances.astype(np.float64), [len(distances) // 4, len(distances) // 2]))
+
+    def distributions(self) -> Points:
+        """The three histograms, on common bins."""
+        top = max(max(float(distances.max()) for distances in self), 1e-6)
+        bins = [np.minimum(d * _DISTANCE_BINS / top, _DISTANCE_BINS - 1).astype(np.intp) for d in self]
+        return np.array([np.bincount(each, minlength=_DISTANCE_BINS) / len(each) for each in bins])
+
+
+def jsd(first: Rows, second: Rows) -> Points:
+    """The Jensen-Shannon divergence in bits, along the last axis."""
+    divergence = _entropy((first + second) / 2) - (_entropy(first) + _entropy(second)) / 2
+    return np.asarray(np.maximum(divergence, 0), dtype=np.float64)
+
+
+def jsd_sample(pair: Pair, seed: int) -> dict[str, float]:
+    values = defaultdict(list)
+    for channel, left, right in _draws(pair, _pixel_samples, seed):
+        *within, between = _histogram_distances(left, right).distributions()
+        for side, distribution in zip(pair._fields, within, strict=True):
+            values[f"JSD-sample_{channel}_{side}"].append(float(jsd(distribution, between)))
+    return _means(values)
+
+
+def jsd_patch(pair: Pair, seed: int) -> dict[str, float]:
+    values = defaultdict(list)
+    for channel, left, right in _draws(pair, _patch_samples, seed):
+        *within, between = _histogram_distances(left, right).distributions()
+        for side, distribution in zip(pair._fields, within, strict=True):
+            values[f"JSD-patch_{channel}_{side}"].append(float(jsd(distribution, between)))
+        values[f"JSD-patch_{channel}_within"].append(float(jsd(*within)))
+    return _means(values)
+
+
+def emd_sample(pair: Pair, seed: int) -> dict[str, float]:
+    values = defaultdict(list)
+    for channel, left, right in _draws(pair, _pixel_samples, seed):
+        # Between samples of one size on a line, the best transport pairs them in order.
+        ordered, (first, second) = np.sort(np.vstack([left, right])), _pairs(SAMPLES)
+        distances = _Distances.of(np.abs(ordered[first] - ordered[second]).mean(axis=1))
+        for side, within in zip(pair._fields, distances, strict=False):
+            values[f"EMD-sample_{channel}_{side}"].append(emd(within[:, None], distances.between[:, None]))
+        for kind, distribution in zip(distances._fields, distances.distributions(), strict=True):
+            values[f"EMD-sample_{channel}_{kind}_peak"].append(float(distribution.max()))
+    return _means(values)
+
+
+def _means(values: dict[str, list[float]]) -> dict[str, float]:
+    return {name: float(np.mean(repeats)) for name, repeats in values.items()}
+
+
+def _draws(
+    pair: Pair, draw: Callable[[Breast, np.random.Generator], Iterator[Rows]], seed: int
+) -> Iterator[tuple[str, Rows, Rows]]:
+    """For each channel and repeat, the samples of the left and the right breast."""
+    lefts, rights = (draw(breast, np.random.default_rng(seed)) for breast in pair)
+    return zip(np.repeat(CHANNELS, REPEATS).tolist(), lefts, rights, strict=True)
+
+
+def _pixel_samples(breast: Breast, rng: np.random.Generator) -> Iterator[Rows]:
+    for channel in _levels(breast)[breast.skin].T:
+        yield from channel[(rng.random((REPEATS, SAMPLES, PIXELS)) * len(channel)).astype(np.intp)]
+
+
+def _patch_samples(breast: Breast, rng: np.random.Generator) -> Iterator[Rows]:
+    """Algorithm 3, drawing at once from the centres that it would accept. Non-skin is past the last bin."""
+    side = 2 * int(PATCH_RADIUS * min(breast.skin.shape)) + 1
+    cover = cv2.blur(breast.skin.astype(np.float32), (side, side), borderType=cv2.BORDER_CONSTANT)
+    centres = np.argwhere(cover >= min(PATCH_COVER, cover.max()))
+    for channel in np.moveaxis(_levels(breast), -1, 0):
+        bins = np.where(breast.skin, channel, _BINS).astype(np.uint8)
+        patches = sliding_window_view(np.pad(bins, side // 2, constant_values=_BINS), (side, side))
+        for places in rng.random((REPEATS, PATCHES)):
+            rows, columns = centres[(places * len(centres)).astype(np.intp)].T
+            yield patches[rows, columns].reshape(PATCHES, -1)
+
+
+def _levels(breast: Breast) -> NDArray[np.float32]:
+    """The channels on the scale of 8-bit CIELAB, unrounded."""
+    levels = breast.lab * np.array([2.55, 1, 1], np.float32) + np.array([0, 128, 128], np.float32)
+    return levels.clip(0, _BINS - 1)
+
+
+def _histogram_distances(left: Rows, right: Rows) -> _Distances:
+    counts = np.vstack([_counts(left), _counts(right)])
+    halves = (counts[:, counts.any(axis=0)] / counts.sum(axis=1, keepdims=True) / 2).astype(np.float32, "C")
+    own, (first, second) = _entropy(2 * halves), _pairs(len(left))
+    # This is `jsd`, with each histogram's own entropy computed once.
+    mixed = _entropy(halves[first] + halves[second])
+    return _Distances.of(np.maximum(mixed - (own[first] + own[second]) / 2, 0))
+
+
+def _counts(samples: Rows) -> Rows:
+    cells = samples.astype(np.intp) + (_BINS + 1) * np.arange(len(samples))[:, None]
+    counts = np.bincount(cells.ravel(), minlength=(_BINS + 1) * len(samples))
+    return counts.reshape(len(samples), -1)[:, :_BINS]
+
+
+@cache
+def _pairs(count: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Rows to compare, of `count` left samples above as many right: within each, then across both ways.
+
+    That is every pair of 50 samples. Of more samples it is no more pairs, which use them all alike.
+    """
+    first, second = np.triu_indices(count, 1)
+    chosen = np.argsort(second - first, kind="stable")[:_MOST_PAIRS]
+    first, second = first[chosen], second[chosen]
+    return (
+        np.concatenate([first, first + count, first, second]),
+        np.concatenate([second, second + count, second + count, first + count]),
+    )
+
+
+def _entropy(shares: Rows) -> Rows:
+    return np.asarray(-np.einsum("...i,...i", shares, np.log2(shares + 1e-30)))

@@ -1,0 +1,75 @@
+"""Landmarks as the regions that reports draw and readers drag, and back again."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cadnode.sdk import Code, Refusal, Region
+from cadnode_cosmesis.anatomy import AREOLA_POINTS, NIPPLE_POINTS, Anatomy, Points, resample_closed
+from cadnode_cosmesis.inference.geometry import area
+
+NOTCH = "sternal_notch"
+_CODES = {
+    "breast": Code(value="76752008", scheme="SCT", meaning="Breast"),
+    "areola": Code(value="72005009", scheme="SCT", meaning="Skin of areola"),
+    "nipple": Code(value="24142002", scheme="SCT", meaning="Nipple"),
+    "notch": Code(value="26493002", scheme="SCT", meaning="Suprasternal notch"),
+}
+_SMALLEST_BREAST = 0.02  # in squared half inter-pit distances; real ones are ten times that or more
+
+
+def to_regions(anatomy: Anatomy, shape: tuple[int, ...]) -> tuple[Region, ...]:
+    """The parts on a picture of `shape`. DICOM allows no point outside it."""
+    regions = []
+    for name, points in {**anatomy.parts(), NOTCH: anatomy.notch[None]}.items():
+        side, part = name.split("_")
+        if points is not None:
+            regions.append(
+                Region(
+                    name=name,
+                    code=_CODES[part],
+                    points=points.round(2).clip(0, shape[1::-1]).tolist(),
+                    laterality="R" if side == "right" else "L" if side == "left" else None,
+                    closed=part != "breast",
+                )
+            )
+    return tuple(regions)
+
+
+def to_anatomy(regions: Sequence[Region]) -> Anatomy:
+    """Raises `Refusal` when the regions, which a reader may have moved anywhere, are no torso's."""
+    points = {region.name: np.array(region.points, dtype=np.float64) for region in regions}
+    for name in ("right_breast", "left_breast", NOTCH):
+        if name not in points:
+            raise Refusal(f"the {name.replace('_', ' ')} has no landmarks")
+    anatomy = Anatomy(
+        right_breast=points["right_breast"],
+        left_breast=points["left_breast"],
+        right_areola=ring(points.get("right_areola"), AREOLA_POINTS),
+        left_areola=ring(points.get("left_areola"), AREOLA_POINTS),
+        right_nipple=ring(points.get("right_nipple"), NIPPLE_POINTS),
+        left_nipple=ring(points.get("left_nipple"), NIPPLE_POINTS),
+        notch=points[NOTCH][0],
+    )
+    if fault := implausible(anatomy.right_breast, anatomy.left_breast, anatomy.notch):
+        raise Refusal(fault)
+    if anatomy.right_breast[0, 0] >= anatomy.left_breast[0, 0]:
+        raise Refusal("the sides are exchanged: the patient's right breast is on the picture's left")
+    return anatomy
+
+
+def ring(points: Points | None, count: int) -> Points | None:
+    return points if points is None or len(points) == count else resample_closed(points, count)
+
+
+def implausible(right: Points, left: Points, notch: Points) -> str | None:
+    """Why two contours and a notch cannot be measured, if they cannot."""
+    unit = float(np.linalg.norm(right[0] - left[0])) / 2
+    if unit == 0:
+        return "the two armpits are one point"
+    for side, contour in (("right", right), ("left", left)):
+        if area(contour) <= _SMALLEST_BREAST * unit**2:
+            return f"the outline of the {side} breast encloses next to nothing"
+        if notch[1] >= contour[:, 1].mean():
+            return f"the sternal notch is not above the {side} breast (y grows downwards)"
+    return None

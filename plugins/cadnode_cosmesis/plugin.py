@@ -1,0 +1,78 @@
+"""The hooks. Every command imports this module, so each hook imports what it needs itself."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cadnode.sdk import Demo, Findings, Image, ImageKind, PluginInfo, TrainingCase, hookimpl, shipped_model
+from cadnode_cosmesis.scales import SCALES
+from cadnode_cosmesis.settings import CosmesisSettings
+
+if TYPE_CHECKING:
+    from typer import Typer
+
+    from cadnode_cosmesis.inference.model import Model
+
+VL_PHOTOGRAPHIC = "1.2.840.10008.5.1.4.1.1.77.1.4"
+_SECONDARY_CAPTURES = ("1.2.840.10008.5.1.4.1.1.7", "1.2.840.10008.5.1.4.1.1.7.4")
+
+
+@hookimpl
+def cadnode_describe() -> PluginInfo:
+    return PluginInfo(
+        name="cosmesis",
+        version="1.0.0",
+        title="Breast cosmesis",
+        accepts=(
+            ImageKind(sop_classes=(VL_PHOTOGRAPHIC,)),
+            # A capture with a scanner's modality is that scanner's screen, not a photograph.
+            ImageKind(sop_classes=_SECONDARY_CAPTURES, modalities=("XC", "OT", "SC", ""), color=True),
+        ),
+        model_dir=shipped_model("cosmesis"),
+        settings=CosmesisSettings,
+        scales=tuple(SCALES.values()),
+    )
+
+
+@hookimpl
+def cadnode_load_model(folder: Path) -> Model:
+    from cadnode_cosmesis.inference.model import Model
+
+    return Model.load(folder)
+
+
+@hookimpl
+def cadnode_analyze(image: Image, model: Model, settings: CosmesisSettings) -> Findings:
+    from cadnode_cosmesis.inference.pipeline import analyze
+
+    return analyze(image, model, settings)
+
+
+@hookimpl
+def cadnode_rescore(image: Image, findings: Findings, model: Model, settings: CosmesisSettings) -> Findings:
+    from cadnode_cosmesis.inference.pipeline import rescore
+
+    return rescore(image, findings.regions, model, settings)
+
+
+@hookimpl
+def cadnode_export_training(cases: Sequence[TrainingCase], folder: Path) -> None:
+    from cadnode_cosmesis.training.export import export_cases
+
+    export_cases(cases, folder)
+
+
+@hookimpl
+def cadnode_commands() -> Typer:
+    from cadnode_cosmesis.commands import app
+
+    return app
+
+
+@hookimpl
+def cadnode_demo(folder: Path) -> Demo:
+    from cadnode_cosmesis.demo import write_demo_photograph
+
+    return Demo([write_demo_photograph(folder)], {"report_uncalibrated": True})

@@ -1,0 +1,149 @@
+import importlib.util
+import json
+import shutil
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from cadnode.sdk import InputError, shipped_model
+from cadnode_cosmesis.commands import app
+from cadnode_cosmesis.inference.model import Model, Scorers
+from cadnode_cosmesis.training import fitting
+from support.torsos import tracing, write_outline_set
+
+SHIPPED = shipped_model("cosmesis")
+
+
+def run(*words, status=0):
+    result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def measured(path, *records, model=SHIPPED, status=0):
+    path.write_text("\n".join(map(json.dumps, records)))
+    return list(map(json.loads, run("measure", path, "--model", model, status=status).stdout.splitlines()))
+
+
+@pytest.fixture(scope="module")
+def phantoms(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("phantoms")
+    run("phantoms", folder, "--count", 9, "--size", 448, "--renderer", "painted")
+    return folder
+
+
+@pytest.fixture
+def site(phantoms, tmp_path):
+    """The phantoms, passed off as a site's patients, graded for scars alone."""
+    folder = shutil.copytree(phantoms, tmp_path / "site", ignore=shutil.ignore_patterns("set.json"))
+    names = sorted(path.stem for path in folder.glob("images/*"))
+    rows = [f"{name},{name},{n % 2}" for n, name in enumerate(names)]
+    (folder / "grades.csv").write_text("\n".join(["id,patient,scar", *rows]))
+    return folder
+
+
+def test_measure_prints_a_line_for_each_tracing(tmp_path):
+    even, uneven = measured(tmp_path / "o", tracing("even"), tracing(7, 50, count=90))
+    assert (even["id"], uneven["id"], len(even["measures"])) == ("even", 7, 14)
+    assert uneven["measures"]["LBC"] == pytest.approx(5, abs=0.01)
+    assert [line["scores"]["global"]["grade"] for line in (even, uneven)] == [1, 4]
+    assert {name: score and score["calibrated"] for name, score in even["scores"].items()} == {
+        "global": True,
+        "size": False,
+        "shape": False,
+        "nipple": None,
+        "color": None,
+        "scar": None,
+    }
+
+
+def test_measure_goes_on_after_a_bad_tracing_and_exits_with_1(tmp_path):
+    bad, good = measured(tmp_path / "o", tracing("bad", left_breast=[]), tracing("good"), status=1)
+    assert (bad["id"], bad["measures"], good["measures"]["BRA"]) == ("bad", None, 0)
+    assert "line 1: left_breast" in bad["reason"]
+
+
+def test_more_asymmetry_never_improves_the_global_grade():
+    assert (Scorers.load(SHIPPED).outline["global"].grader.coef_ <= 0).all()
+
+
+def test_a_sites_grades_calibrate_a_score_and_all_else_is_kept(site, tmp_path):
+    said = run("train", site, "--out", tmp_path / "model").stderr
+    assert "locator: kept (9 fully outlined photographs, where 50 are needed)" in said
+    assert "color: kept (0 graded patients, where 8 are needed)" in said
+    new, old = Model.load(tmp_path / "model").scorers, Scorers.load(SHIPPED)
+    assert [name for name, scorer in new.photograph.items() if scorer.calibrated] == ["global", "scar"]
+    assert "9 patients" in new.photograph["scar"].basis
+    assert "never saw: 2, 3" in new.photograph["scar"].basis
+    values = dict.fromkeys(new.photograph["scar"].inputs, 0.3)
+    assert new.photograph["scar"].score(values).probabilities[2:] == (0, 0)
+    assert new.photograph["color"].score(values) == old.photograph["color"].score(values)
+
+
+def test_generated_grades_calibrate_nothing_and_leave_the_panels_score(tmp_path):
+    folder = write_outline_set(tmp_path / "set")
+    (folder / "set.json").write_text('{"format": 1, "synthetic": true}')
+    with pytest.raises(InputError, match="global: phantoms do not replace"):
+        run("train", folder, "--out", tmp_path / "model")
+    assert not (tmp_path / "model").exists()
+    table = folder / "grades.csv"
+    table.write_text(table.read_text().replace("global", "size").replace(",4\n", ",0\n"))
+    run("train", folder, "--out", tmp_path / "model")
+    size = Scorers.load(tmp_path / "model").photograph["size"]
+    assert not size.calibrated
+    assert "16 phantoms" in size.basis
+
+
+def test_outlines_alone_train_the_global_grade_and_a_seed_repeats_it(tmp_path):
+    folder = write_outline_set(tmp_path / "set")
+    for name in "ab":
+        run("train", folder, "--out", tmp_path / name, "--scores-only")
+    assert (tmp_path / "a/scores.npz").read_bytes() == (tmp_path / "b/scores.npz").read_bytes()
+    lines = measured(
+        tmp_path / "o", *(tracing("x", depth) for depth in (100, 87, 74, 61)), model=tmp_path / "a"
+    )
+    assert [line["scores"]["global"]["grade"] for line in lines] == [1, 2, 3, 4]
+    with pytest.raises(InputError, match="already exists"):
+        run("train", folder, "--out", tmp_path / "a")
+
+
+def test_a_set_too_small_for_anything_says_what_it_lacks(tmp_path):
+    with pytest.raises(
+        InputError, match=r"(?s)global: 3 graded patients, where 8.*locator: 0 fully outlined"
+    ):
+        run("train", write_outline_set(tmp_path / "set", patients=3), "--out", tmp_path / "model")
+
+
+def test_the_locator_needs_torch_and_says_so(site, tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "FEWEST_OUTLINED", 5)
+    monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
+    with pytest.raises(InputError, match=r"needs torch.*--scores-only"):
+        run("train", site, "--out", tmp_path / "model")
+    assert [path.name for path in tmp_path.iterdir()] == ["site"]
+
+
+def test_new_visual_words_would_spoil_the_scores_that_are_kept(site, tmp_path):
+    with pytest.raises(InputError, match="need grades for size, shape, nipple, color too"):
+        run("train", site, "--out", tmp_path / "model", "--new-reference")
+
+
+def test_evaluate_on_outlines_leaves_each_trial_out(tmp_path):
+    text = run(
+        "evaluate", write_outline_set(tmp_path / "set"), "--folds", 2, "--out", tmp_path / "e.json"
+    ).stdout
+    experiments = json.loads((tmp_path / "e.json").read_text())["scores"]["global"]["experiments"]
+    found = {experiment["learner"]: experiment for experiment in experiments}
+    assert list(found) == ["ordinalnet", "lasso", "ksvc", "ridge", "commonest"]
+    assert found["commonest"]["cross_validation"]["accuracy"]["value"] == 0.25
+    assert found["ordinalnet"]["cross_validation"]["weighted_kappa"]["value"] > 0.8
+    assert np.sum(found["ridge"]["leave_one_trial_out"]["b"]["confusion"]) == 16
+    assert "tested on the unseen trial a" in text
+
+
+def test_evaluate_on_photographs_tests_the_locator_and_says_that_they_are_phantoms(phantoms, tmp_path):
+    text = run("evaluate", phantoms, "--quick", "--folds", 2, "--out", tmp_path / "e.json").stdout
+    report = json.loads((tmp_path / "e.json").read_text())
+    assert "come from phantoms" in text
+    assert report["locator"]["model"]
+    assert report["scores"]["color"]["model"]["cases"] == 9 - len(report["refused"]) >= 8

@@ -1,0 +1,202 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import PIL.Image
+import pytest
+from pydicom import dcmread, uid
+
+from cadnode.sdk import Refusal, TrainingCase, check_plugin, open_image
+from cadnode_cosmesis import plugin
+from cadnode_cosmesis.inference.measures import MEASURES, RELATIVE, measure
+from cadnode_cosmesis.outlines import parse_tracing
+from cadnode_cosmesis.settings import CosmesisSettings
+from cadnode_cosmesis.training.photographs import pixels, traced
+from cadnode_cosmesis.training.sets import read_set
+from support.encodings import encoded
+from support.images import mammogram, photograph, save
+from support.validators import assert_valid
+
+INFO = plugin.cadnode_describe()
+DEFAULTS = CosmesisSettings()
+
+
+@pytest.fixture(scope="module")
+def model():
+    return plugin.cadnode_load_model(INFO.model_dir)
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    return plugin.cadnode_demo(tmp_path_factory.mktemp("demo"))
+
+
+@pytest.fixture(scope="module")
+def image(demo):
+    return open_image(demo.paths[0])
+
+
+@pytest.fixture(scope="module")
+def findings(image, model):
+    return plugin.cadnode_analyze(image, model, DEFAULTS)
+
+
+def dragged(findings, **changes):
+    """Each keyword names a region, and maps its points to new ones or to None."""
+    regions = []
+    for region in findings.regions:
+        points = changes.get(region.name, np.array)(np.array(region.points))
+        if points is not None:
+            regions.append(region.model_copy(update={"points": tuple(map(tuple, points.tolist()))}))
+    return findings.model_copy(update={"regions": tuple(regions)})
+
+
+def test_keeps_the_plugin_contract():
+    check_plugin(plugin)
+
+
+def test_the_result_has_the_published_form(findings):
+    result = findings.result
+    assert {name: len(points) for name, points in result["landmarks"].items()} == {
+        f"{side}_{part}": count
+        for part, count in (("breast", 30), ("areola", 12), ("nipple", 6))
+        for side in ("right", "left")
+    }
+    assert (len(result["features"]), tuple(result["measures"])) == (298, MEASURES)
+    assert list(result["scores"]) == ["global", "size", "shape", "nipple", "color", "scar"]
+    for name, score in result["scores"].items():
+        assert sum(score["probabilities"]) == pytest.approx(1)
+        assert score["grade"] == np.argmax(score["probabilities"]) + (name == "global")
+
+
+def test_only_the_global_grade_is_calibrated_and_reported_unless_asked(findings, demo, image, model):
+    assert [score.scale for score in findings.scores if score.calibrated] == ["global"]
+    assert [score.scale for score in findings.scores if score.reported] == ["global"]
+    assert "shape alone" in findings.scores[0].basis
+    shown = plugin.cadnode_rescore(image, findings, model, CosmesisSettings(**demo.settings))
+    assert all(score.reported and "Not calibrated" in score.basis for score in shown.scores[1:])
+    assert shown.result == findings.result
+
+
+def test_the_reported_landmarks_give_the_reported_measures(findings):
+    record = {"id": "a", "sternal_notch": findings.result["sternal_notch"], **findings.result["landmarks"]}
+    assert measure(parse_tracing("a", record).outline()) == pytest.approx(findings.result["measures"])
+    assert tuple(measurement.name for measurement in findings.measurements) == RELATIVE
+
+
+def test_a_pixel_spacing_gives_centimetres(findings, image, model, tmp_path):
+    scaled = open_image(save(photograph(image.rgb(), PixelSpacing=[0.5, 0.5]), tmp_path / "a.dcm"))
+    found = {m.name: m for m in plugin.cadnode_rescore(scaled, findings, model, DEFAULTS).measurements}
+    levels = [
+        np.mean(findings.result["landmarks"][f"{side}_nipple"], axis=0)[1] for side in ("left", "right")
+    ]
+    assert found["UNR"].value == pytest.approx(np.ptp(levels) * 0.05)
+    assert (found["UNR"].unit.value, found["BOD"].unit.value, found["pBOD"].unit.value) == ("cm", "cm2", "1")
+
+
+def test_a_mirrored_photograph_gets_the_same_scores(findings, image, model, tmp_path):
+    mirror = open_image(save(photograph(image.rgb()[:, ::-1].copy()), tmp_path / "a.dcm"))
+    other = {"left": "right", "right": "left", "sternal": "sternal"}
+    regions = [
+        region.model_copy(
+            update={
+                "name": f"{other[region.name.split('_')[0]]}_{region.name.split('_')[1]}",
+                "points": tuple((image.shape[1] - x, y) for x, y in region.points),
+            }
+        )
+        for region in findings.regions
+    ]
+    again = plugin.cadnode_rescore(mirror, findings.model_copy(update={"regions": regions}), model, DEFAULTS)
+    for first, second in zip(findings.scores, again.scores, strict=True):
+        assert second.probabilities == pytest.approx(first.probabilities, abs=0.03)
+
+
+def test_dragging_a_contour_up_and_deleting_a_nipple_rescore(findings, image, model):
+    corrected = dragged(
+        findings, left_breast=lambda p: (p[0] + (p - p[0]) * [1, 0.4])[::2], left_nipple=lambda _: None
+    )
+    again = plugin.cadnode_rescore(image, corrected, model, DEFAULTS)
+    assert again.regions == corrected.regions
+    assert again.scores[0].grade == 4 > findings.scores[0].grade
+    assert again.result["landmarks"]["left_nipple"] is None
+    assert "No left nipple" in again.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"left_breast": lambda p: p * 0 + p[0]}, "left breast encloses next to nothing"),
+        ({"right_breast": lambda _: None}, "right breast has no landmarks"),
+        ({"sternal_notch": lambda p: p + 900}, "notch is not above"),
+        ({"left_breast": lambda p: p[::-1] - [900, 0]}, "sides are exchanged"),
+    ],
+)
+def test_landmarks_dragged_into_nonsense_are_refused(findings, image, model, changes, reason):
+    with pytest.raises(Refusal, match=reason):
+        plugin.cadnode_rescore(image, dragged(findings, **changes), model, DEFAULTS)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "accepted"),
+    [
+        ({}, True),
+        ({"SOPClassUID": uid.SecondaryCaptureImageStorage, "Modality": "OT"}, True),
+        ({"SOPClassUID": uid.SecondaryCaptureImageStorage, "Modality": None}, True),
+        ({"SOPClassUID": uid.SecondaryCaptureImageStorage, "Modality": "US"}, False),
+        ({"SOPClassUID": uid.UltrasoundImageStorage, "Modality": "US"}, False),
+        (None, False),
+    ],
+)
+def test_takes_photographs_and_no_scanners_pictures(tmp_path, attributes, accepted):
+    opened = open_image(save(mammogram() if attributes is None else photograph(**attributes), tmp_path / "a"))
+    assert any(kind.matches(opened) for kind in INFO.accepts) == accepted
+
+
+def test_a_secondary_capture_gives_the_same_result(findings, image, model, tmp_path):
+    capture = photograph(image.rgb(), SOPClassUID=uid.SecondaryCaptureImageStorage, Modality="OT")
+    opened = open_image(save(encoded(capture, uid.JPEGLSLossless), tmp_path / "a.dcm"))
+    assert plugin.cadnode_analyze(opened, model, DEFAULTS) == findings
+
+
+def test_refuses_bilateral_treatment_and_a_grey_photograph(demo, model, tmp_path):
+    dataset = dcmread(demo.paths[0])
+    dataset.ImageComments = "Treated side: both"
+    with pytest.raises(Refusal, match="declared on both sides"):
+        plugin.cadnode_analyze(open_image(save(dataset, tmp_path / "a.dcm")), model, DEFAULTS)
+    grey = photograph(dataset.pixel_array[..., 1].copy(), PhotometricInterpretation="MONOCHROME2")
+    with pytest.raises(Refusal, match="no colour"):
+        plugin.cadnode_analyze(open_image(save(grey, tmp_path / "b.dcm")), model, DEFAULTS)
+
+
+def test_an_export_reads_back_as_a_sites_own_set(findings, image, tmp_path):
+    case = TrainingCase("c1", "p1", "s1", image, dragged(findings, left_areola=lambda _: None), {"scar": 0})
+    plugin.cadnode_export_training([case], tmp_path)
+    data = read_set(tmp_path)
+    (read,) = data.cases
+    assert (read.patient, read.grades, data.synthetic) == ("p1", {"scar": 0}, False)
+    assert traced(read).left_areola is None
+    assert traced(read).right_breast.tolist() == findings.result["landmarks"]["right_breast"]
+    assert np.array_equal(pixels(read), image.rgb())
+
+
+def test_analyze_takes_a_phones_jpeg_without_torch_and_its_results_are_valid(findings, image, tmp_path):
+    exif = PIL.Image.Exif()
+    exif[0x0112] = 6  # stored on its side
+    PIL.Image.fromarray(np.rot90(image.rgb())).save(tmp_path / "a.jpg", quality=95, exif=exif)
+    (tmp_path / "torch.py").write_text("raise SystemExit('torch was imported')")
+    command = [
+        sys.executable,
+        "-c",
+        "from cadnode.cli.main import main; main()",
+        "analyze",
+        "a.jpg",
+        "--out",
+        "out",
+    ]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    (entry,) = json.loads(next(tmp_path.glob("out/*/cosmesis.json")).read_text())["images"]
+    assert entry["status"] == "ok"
+    expected = findings.result["landmarks"]["left_breast"]
+    assert np.abs(np.subtract(entry["result"]["landmarks"]["left_breast"], expected)).mean() < 5
+    assert_valid([image.path, *tmp_path.glob("out/*/*.dcm")], pixelmed=False)
