@@ -22,7 +22,7 @@ def test_the_wheel_holds_everything_and_its_demo_shows_both_plugins(tmp_path):
     top = {name.split("/")[0] for name in zipfile.ZipFile(wheel).namelist() if ".dist-info" not in name}
     assert top == {"cadnode", "cadnode_microcalc", "cadnode_cosmesis", "cadnode_models"}
 
-    # The new environment borrows the libraries. A path is not searched for .pth files, so the checkout stays out.
+    # It borrows our libraries by path. Their .pth files are not read, so the checkout stays out.
     home = tmp_path / "environment"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", home], check=True)
     python = home / "bin" / "python"
