@@ -8,13 +8,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, Protocol
 
+from cadnode.network.commitment import Report, Request
+
 
 class TryLater(Exception):
     """The node cannot store anything now. The sender should keep the object and retry."""
 
+    status = 0xA700
+
 
 class Unacceptable(Exception):
     """This object can never be stored."""
+
+    status = 0xC000
 
 
 class IncomingFile:
@@ -85,3 +91,14 @@ class Intake(Protocol):
 
     def note(self, action: str, /, **entry: Any) -> None:
         """Add an audit entry, if the database allows."""
+
+    def owe_report(self, source: str, request: Request) -> None:
+        """Remember a request for storage commitment until `report_given`. Raises TryLater."""
+
+    def make_report(self, request: Request) -> Report:
+        """Which of the instances are on disk. Raises TryLater."""
+
+    def report_given(self, source: str, report: Report) -> None: ...
+
+    def take_report(self, ae_title: str, report: Report) -> int:
+        """Book a destination's report, and return the status to answer it with."""

@@ -10,6 +10,7 @@ from pynetdicom.service_class import NonPatientObjectStorageServiceClass, Servic
 from pynetdicom.sop_class import register_uid, uid_to_service_class
 
 VERIFICATION = UID("1.2.840.10008.1.1")
+COMMITMENT = UID("1.2.840.10008.1.20.1")
 LOSSLESS = (
     *uid.UncompressedTransferSyntaxes,
     uid.RLELossless,
@@ -24,6 +25,13 @@ _MOST_UNLISTED = 1000
 _unlisted: set[UID] = set()
 
 
+def service_contexts() -> list[PresentationContext]:
+    """Verification, and storage commitment in whichever role the caller proposes."""
+    commitment = build_context(COMMITMENT, [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+    commitment.scu_role = commitment.scp_role = True
+    return [build_context(VERIFICATION), commitment]
+
+
 def storage_contexts(proposed: Iterable[PresentationContext]) -> list[PresentationContext]:
     """Every proposed storage class in every proposed syntax, so that a sender's queue never jams.
 
@@ -31,7 +39,7 @@ def storage_contexts(proposed: Iterable[PresentationContext]) -> list[Presentati
     """
     syntaxes: dict[UID, list[UID]] = {}
     for context in proposed:
-        if context.abstract_syntax and _is_storage(context.abstract_syntax):
+        if context.abstract_syntax and is_storage(context.abstract_syntax):
             syntaxes.setdefault(context.abstract_syntax, []).extend(context.transfer_syntax)
     return [
         build_context(sop_class, [*sorted(dict.fromkeys(offered), key=lambda syntax: syntax not in LOSSLESS)])
@@ -39,7 +47,7 @@ def storage_contexts(proposed: Iterable[PresentationContext]) -> list[Presentati
     ]
 
 
-def _is_storage(sop_class: UID) -> bool:
+def is_storage(sop_class: UID) -> bool:
     service = uid_to_service_class(sop_class)
     unlisted = service is ServiceClass and (not sop_class.keyword or "Storage" in sop_class.keyword)
     if unlisted and sop_class.is_valid and len(_unlisted) < _MOST_UNLISTED:

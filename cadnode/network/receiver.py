@@ -1,156 +1,149 @@
-"""The DICOM listener: C-ECHO and C-STORE for the configured senders."""
+"""The DICOM listener. Each connection has a thread, which outlives its association and clears up after it."""
 
-import logging
+import socket
 import ssl
+import sys
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from pydicom import Dataset
-from pynetdicom import AE, build_context, evt
-from pynetdicom.association import Association
-from pynetdicom.events import Event
+from pynetdicom import AE
+from pynetdicom.pdu import A_ASSOCIATE_RQ
 from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
 
-from cadnode.network.incoming import Intake, TryLater, Unacceptable
-from cadnode.network.listening import may_call_from, naming_port
-from cadnode.network.negotiation import VERIFICATION, storage_contexts
-from cadnode.network.streaming import MAXIMUM_PDU, StreamedDataSet, StreamingProvider, tune
-from cadnode.network.tls import server_context
+from cadnode.network.admission import Admission
+from cadnode.network.incoming import Intake
+from cadnode.network.listening import naming_port
+from cadnode.network.negotiation import VERIFICATION
+from cadnode.network.streaming import StreamingProvider
+from cadnode.network.tls import explain, server_context
+from cadnode.network.transport import Wire, hang_up, identify, read_by
 from cadnode.settings.schema import Settings
 
-log = logging.getLogger(__name__)
+MAXIMUM_REQUEST = 1 << 20
+MOST_STRANGERS = 200
+"""Connections that have not yet said who they are. One more ends the oldest."""
+_ASSOCIATE_RQ, _TLS_HELLO = 0x01, 0x16
 
-SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
-_CALLING_AE_NOT_RECOGNISED, _CALLED_AE_NOT_RECOGNISED = 3, 7
+
+class _NotDicom(Exception):
+    pass
 
 
 class _Server(ThreadedAssociationServer):
     daemon_threads = True
     request_queue_size = 128
 
+    def __init__(self, *args: Any, settings: Settings, admission: Admission, **kwargs: Any) -> None:
+        self.admission, self.idle_seconds = admission, settings.limits.idle_seconds
+        self.tls = server_context(settings.node.tls) if settings.node.tls else None
+        self.strangers: dict[socket.socket, None] = {}
+        self.connections: dict[socket.socket, threading.Thread] = {}
+        super().__init__(*args, **kwargs)
+
     def service_actions(self) -> None:
         """pynetdicom forces a full garbage collection here, which stalls every sender."""
 
-
-class _Handlers:
-    def __init__(self, settings: Settings, intake: Intake) -> None:
-        self._settings, self._intake = settings, intake
-
-    def bindings(self) -> list[Any]:
-        return [
-            (evt.EVT_CONN_OPEN, self._opened),
-            (evt.EVT_REQUESTED, self._requested),
-            (evt.EVT_ACCEPTED, lambda event: self._note(event.assoc, "association.accepted")),
-            (
-                evt.EVT_REJECTED,
-                lambda event: self._note(event.assoc, "association.rejected", "too many at once"),
-            ),
-            (evt.EVT_ABORTED, lambda event: self._note(event.assoc, "association.aborted")),
-            (evt.EVT_C_STORE, lambda event: store(event, self._intake, event.assoc.requestor.ae_title)),
-            (evt.EVT_CONN_CLOSE, lambda event: event.assoc.dimse.discard_unanswered()),
-        ]
-
-    def _opened(self, event: Event) -> None:
-        tune(event.assoc, self._settings.limits.idle_seconds)
-        event.assoc.dimse = StreamingProvider(event.assoc, self._intake.begin)
-
-    def _requested(self, event: Event) -> None:
-        assoc: Any = event.assoc
-        request = assoc.requestor.primitive
-        # pynetdicom swallows what this handler raises; the contexts come last, so that a fault admits nobody.
-        assoc.acceptor.supported_contexts = []
-        source = self._settings.source(request.calling_ae_title.strip())
-        if source is None:
-            self._reject(assoc, _CALLING_AE_NOT_RECOGNISED, "the calling AE title is not among the sources")
-        elif not may_call_from(source, assoc.requestor.address):
-            self._reject(assoc, _CALLING_AE_NOT_RECOGNISED, "this source may not call from this address")
-        elif request.called_ae_title.strip() != self._settings.node.ae_title:
-            self._reject(assoc, _CALLED_AE_NOT_RECOGNISED, "the called AE title is not this node's")
-        else:
-            proposed = request.presentation_context_definition_list
-            assoc.acceptor.supported_contexts = [build_context(VERIFICATION), *storage_contexts(proposed)]
-
-    def _reject(self, assoc: Association, diagnostic: int, reason: str) -> None:
-        self._note(assoc, "association.rejected", reason)
-        assoc.acse.send_reject(0x01, 0x01, diagnostic)
-        assoc.kill()
-
-    def _note(self, assoc: Any, action: str, reason: str | None = None) -> None:
-        request, address = assoc.requestor.primitive, assoc.requestor.address
-        if request is None:  # a port probe
-            return
-        calling = request.calling_ae_title.strip()
-        if reason:
-            log.warning("Rejected %r at %s: %s", calling, address, reason)
-        self._intake.note(
-            action, actor=f"dicom:{calling}", reason=reason, address=address, called=request.called_ae_title
-        )
+    def end_connections(self) -> None:
+        connections, deadline = self.connections.copy(), time.monotonic() + 5
+        for connection in connections:
+            hang_up(connection)
+        for thread in connections.values():
+            thread.join(max(deadline - time.monotonic(), 0))
 
 
-def store(event: Event, intake: Intake, source: str) -> Dataset:
-    """Answer a C-STORE on an association that has a StreamingProvider."""
-    data_set, provider = getattr(event.request, "DataSet", None), event.assoc.dimse
-    assert isinstance(provider, StreamingProvider)
-    if not isinstance(data_set, StreamedDataSet) or data_set.file is None:
-        return _status(CANNOT_UNDERSTAND, "the request has no data set")
-    provider.unanswered.discard(data_set.file)
-    try:
-        intake.take(data_set.file, source)
-    except TryLater as problem:
-        return _status(OUT_OF_RESOURCES, str(problem))
-    except Unacceptable as problem:
-        return _status(CANNOT_UNDERSTAND, str(problem))
-    return _status(SUCCESS)
+class _Connection(RequestHandler):
+    server: _Server
 
+    def handle(self) -> None:
+        server = self.server
+        if server.tls:
+            self.request = server.tls.wrap_socket(self.request, True, do_handshake_on_connect=False)
+        with ExitStack() as stack:
+            stack.enter_context(self.request)
+            server.connections[self.request] = threading.current_thread()
+            stack.callback(server.connections.pop, self.request)
+            if request := self._hear():
+                self._serve(request)
 
-def _status(code: int, comment: str = "") -> Dataset:
-    status = Dataset()
-    status.Status = code
-    if comment:
-        status.ErrorComment = comment.encode("ascii", "replace").decode().replace("\\", "/")[:64]
-    return status
+    def _hear(self) -> A_ASSOCIATE_RQ | None:
+        """Waits here, because an association polls a thousand times a second even while nothing comes."""
+        server, address = self.server, self.client_address[0]
+        server.strangers[self.request] = None
+        for oldest in list(server.strangers)[:-MOST_STRANGERS]:
+            hang_up(oldest)
+        try:
+            return self._read_request()
+        except (ssl.SSLEOFError, ConnectionError, TimeoutError):  # a port probe
+            pass
+        except OSError as error:
+            server.admission.rejections.note(address, explain(error))
+        except _NotDicom as error:
+            server.admission.rejections.note(address, str(error))
+        finally:
+            del server.strangers[self.request]
+        return None
 
+    def _read_request(self) -> A_ASSOCIATE_RQ | None:
+        deadline = time.monotonic() + self.server.idle_seconds
+        if self.server.tls:
+            self.request.settimeout(self.server.idle_seconds)
+            self.request.do_handshake()
+        if not (head := read_by(deadline, self.request, 6)):
+            return None
+        if head[0] == _TLS_HELLO:
+            raise _NotDicom("it speaks TLS, and node.tls is not set")
+        length = int.from_bytes(head[2:])
+        if head[0] != _ASSOCIATE_RQ or length > MAXIMUM_REQUEST:
+            raise _NotDicom("it sent something that is no association request")
+        data, request = head + read_by(deadline, self.request, length), A_ASSOCIATE_RQ()
+        try:
+            request.decode(data)
+            request.to_primitive()
+        except Exception as error:  # the decoder raises whatever a wrong byte leads to
+            raise _NotDicom("its association request is malformed") from error
+        return request
 
-def _tls_handler(context: ssl.SSLContext, settings: Settings, intake: Intake) -> type[RequestHandler]:
-    class Handler(RequestHandler):
-        """Shakes hands in the connection's own thread, where a silent caller holds up nobody else."""
-
-        def handle(self) -> None:
-            self.request.settimeout(settings.limits.idle_seconds)
-            try:
-                self.request = context.wrap_socket(self.request, server_side=True)
-            except ssl.SSLEOFError:  # a port probe
-                return
-            except OSError as error:
-                intake.note("association.rejected", reason=f"TLS: {error}", address=self.client_address[0])
-            else:
-                super().handle()
-
-    return Handler
+    def _serve(self, request: A_ASSOCIATE_RQ) -> None:
+        admission, assoc = self.server.admission, self._create_association()
+        Wire(assoc, self.request, self.server.idle_seconds)
+        provider = assoc.dimse = StreamingProvider(assoc, lambda: admission.begin(assoc))
+        assoc.dul._recv_pdu.put(request)
+        assoc.dul.event_queue.put("Evt6")
+        try:
+            assoc.start()
+            assoc.join()
+            hang_up(self.request)
+            assoc.dul.kill_dul()
+            assoc.dul.join()
+        finally:
+            provider.discard_unanswered()
+            admission.forget(assoc)
 
 
 @contextmanager
 def receive_dicom(settings: Settings, intake: Intake) -> Iterator[None]:
-    node, limits = settings.node, settings.limits
+    node, admission = settings.node, Admission(settings, intake)
     ae = AE(node.ae_title)
+    identify(ae, settings.limits.idle_seconds)
     ae.add_supported_context(VERIFICATION)
-    ae.maximum_pdu_size = MAXIMUM_PDU
-    ae.maximum_associations = limits.associations
-    ae.network_timeout = ae.dimse_timeout = ae.acse_timeout = limits.idle_seconds
-    handler = _tls_handler(server_context(node.tls), settings, intake) if node.tls else RequestHandler
+    ae.maximum_associations = sys.maxsize  # Admission counts them
     with naming_port("node", node.host, node.port):
         server = ae.make_server(
             (node.host, node.port),
-            evt_handlers=_Handlers(settings, intake).bindings(),
+            evt_handlers=admission.bindings(),
             server_class=_Server,
-            request_handler=handler,
+            request_handler=_Connection,
+            settings=settings,
+            admission=admission,
         )
+    assert isinstance(server, _Server)
     ae._servers.append(server)  # as start_server does, which takes no server class
     threading.Thread(target=server.serve_forever, args=(0.1,), name="receiver", daemon=True).start()
     try:
         yield
     finally:
         server.shutdown()
-        ae.shutdown()
+        server.end_connections()

@@ -5,6 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
+from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS, code_to_category
+
+Verdict = Literal["stored", "uncommitted", "try_later", "refused"]
+# Processing failure and resource limitation pass, like 0xA7xx; any other failure would only recur.
+_PASSING = (0x0110, 0x0213)
+# How some archives answer an object that is sent again after a crash.
+_DUPLICATE = 0x0111
+
 
 class Unreachable(Exception):
     """The destination takes nothing now: it is down, or turns the node away."""
@@ -20,8 +28,17 @@ class Parcel:
 @dataclass(frozen=True)
 class Answer:
     parcel: Parcel
-    verdict: Literal["stored", "try_later", "refused"]
+    verdict: Verdict
     detail: str
+
+
+def answer_to(parcel: Parcel, code: int) -> Answer:
+    """What a C-STORE status or a STOW-RS Failure Reason means."""
+    category = code_to_category(code)
+    detail = f"0x{code:04X} {STORAGE_SERVICE_CLASS_STATUS.get(code, ('', ''))[1] or category}"
+    if category in ("Success", "Warning") or code >> 12 == 0xB or code == _DUPLICATE:
+        return Answer(parcel, "stored", detail)
+    return Answer(parcel, "try_later" if code >> 8 == 0xA7 or code in _PASSING else "refused", detail)
 
 
 class Sender(Protocol):

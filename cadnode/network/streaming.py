@@ -1,28 +1,29 @@
-"""The two places where pynetdicom is tuned: large socket reads, and C-STORE data straight to a file.
+"""C-STORE data straight to a file.
 
-Its own chunked receive is a process-wide switch that writes to the temporary folder, leaves the
+pynetdicom's own chunked receive is a process-wide switch that writes to the temporary folder, leaves the
 file behind on an abort, and can neither limit the size nor answer when the disk is full.
 """
 
-import socket
+from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from io import BytesIO
 from typing import Any
 
+from pydicom import Dataset
 from pydicom.filewriter import write_file_meta_info
 from pynetdicom.association import Association
 from pynetdicom.dimse import DIMSEServiceProvider
 from pynetdicom.dimse_messages import C_STORE_RQ, DIMSEMessage
+from pynetdicom.dimse_primitives import N_EVENT_REPORT
 from pynetdicom.dsutils import create_file_meta
+from pynetdicom.events import Event
 from pynetdicom.pdu_primitives import P_DATA
 
-from cadnode.network.incoming import IncomingFile
+from cadnode.network.incoming import IncomingFile, TryLater, Unacceptable
+from cadnode.network.transport import MAXIMUM_MESSAGE
 
-# As quick as no limit at all, under which one PDU could take gigabytes of memory.
-MAXIMUM_PDU = 4 << 20
-_MAXIMUM_MESSAGE = 16 << 20
-_QUICKACK = getattr(socket, "TCP_QUICKACK", None)
+_MOST_UNANSWERED = 8
+"""Asynchronous operations are not negotiated, so a sender should have but one."""
 
 
 class StreamedDataSet(BytesIO):
@@ -46,6 +47,29 @@ class StreamingProvider(DIMSEServiceProvider):
         super().__init__(assoc)
         self.unanswered: set[IncomingFile] = set()
         self._new_file = new_file
+        self._reports: deque[tuple[N_EVENT_REPORT, int, Callable[[], None]]] = deque()
+        self._awaited: Callable[[], None] | None = None
+
+    def send_next(self, report: N_EVENT_REPORT, context_id: int, on_success: Callable[[], None]) -> None:
+        """Send it after the answer now being made. Nothing waits for it, so the peer may store or release."""
+        report.MessageID = 1
+        self._reports.append((report, context_id, on_success))
+
+    def get_msg(self, block: bool = False) -> Any:
+        if self._reports and not self._awaited:
+            report, report_context, self._awaited = self._reports.popleft()
+            self.send_msg(report, report_context)
+        context_id, message = super().get_msg(block)
+        if not (isinstance(message, N_EVENT_REPORT) and self._awaited):
+            return context_id, message
+        on_success, self._awaited = self._awaited, None
+        if message.Status == 0:
+            on_success()
+        return None, None
+
+    def send_msg(self, primitive: Any, context_id: int) -> None:
+        self.dul._idle_timer.restart()  # the time that we took to answer was no silence of the peer's
+        super().send_msg(primitive, context_id)
 
     def receive_primitive(self, primitive: P_DATA) -> None:
         if self.message is None:
@@ -53,8 +77,8 @@ class StreamingProvider(DIMSEServiceProvider):
             self.message.data_set = StreamedDataSet(self.message, self)
         held = self.message.encoded_command_set.tell() + (self.message.data_set or BytesIO()).tell()
         try:
-            if held > _MAXIMUM_MESSAGE:
-                raise ValueError("the message is too long")
+            if held > MAXIMUM_MESSAGE or len(self.unanswered) > _MOST_UNANSWERED:
+                raise ValueError("the peer sends more than was agreed")
             super().receive_primitive(primitive)
         except Exception:  # noqa: BLE001  # whatever a garbled command raises would end the reactor unannounced
             self.message = None
@@ -79,26 +103,23 @@ class StreamingProvider(DIMSEServiceProvider):
             self.unanswered.pop().discard()
 
 
-def tune(assoc: Association, idle_seconds: float) -> None:
-    """Call when the connection opens."""
-    transport = assoc.dul.socket
-    assert transport and transport.socket
-    connection = transport.socket
-    connection.settimeout(idle_seconds)
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+def store(event: Event, take: Callable[[IncomingFile], object]) -> Dataset:
+    """Answer a C-STORE on an association that has a StreamingProvider."""
+    data_set, provider = getattr(event.request, "DataSet", None), event.assoc.dimse
+    assert isinstance(provider, StreamingProvider)
+    if not isinstance(data_set, StreamedDataSet) or data_set.file is None:
+        return _status(Unacceptable.status, "the request has no data set")
+    provider.unanswered.discard(data_set.file)
+    try:
+        take(data_set.file)
+    except (TryLater, Unacceptable) as problem:
+        return _status(problem.status, str(problem))
+    return _status(0)
 
-    def recv(nr_bytes: int) -> bytearray:
-        if nr_bytes > _MAXIMUM_MESSAGE:
-            raise OSError("the PDU is far longer than agreed")
-        buffer, filled = bytearray(nr_bytes), 0
-        with memoryview(buffer) as view:
-            while filled < nr_bytes and (count := connection.recv_into(view[filled:])):
-                filled += count
-        if _QUICKACK and nr_bytes < 1024:
-            # A peer without TCP_NODELAY would wait 40 ms for our acknowledgement of each command.
-            with suppress(OSError):
-                connection.setsockopt(socket.IPPROTO_TCP, _QUICKACK, 1)
-        del buffer[filled:]
-        return buffer
 
-    transport.recv = recv  # type: ignore[method-assign]
+def _status(code: int, comment: str = "") -> Dataset:
+    status = Dataset()
+    status.Status = code
+    if comment:
+        status.ErrorComment = comment.encode("ascii", "replace").decode().replace("\\", "/")[:64]
+    return status

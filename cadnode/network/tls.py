@@ -37,3 +37,22 @@ def client_context(tls: ClientTLS) -> ssl.SSLContext:
         if tls.certificate:
             context.load_cert_chain(tls.certificate, tls.key, password="")
     return context
+
+
+def explain(error: OSError) -> str:
+    """Why a connection failed, in words that do not change from one try to the next."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"TLS: its certificate is not accepted: {error.verify_message.rstrip('.')}"
+    if not isinstance(error, ssl.SSLError):
+        return "no answer in time" if isinstance(error, TimeoutError) else error.strerror or str(error)
+    reason = getattr(error, "reason", None) or "UNEXPECTED_EOF"
+    words = reason.lower().replace("_", " ")
+    if "CERTIFICATE_REQUIRED" in reason:
+        return "TLS: it asks for our certificate; set tls.certificate and tls.key"
+    if "DID_NOT_RETURN_A_CERTIFICATE" in reason:
+        return "TLS: it showed no certificate"
+    if "ALERT" in reason and ("CERTIFICATE" in reason or "UNKNOWN_CA" in reason or "DECRYPT" in reason):
+        return f"TLS: it does not accept our certificate ({words})"
+    if "WRONG_VERSION_NUMBER" in reason or "HTTP_REQUEST" in reason:
+        return "TLS: it does not speak TLS on this connection"
+    return f"TLS: the handshake failed ({words})"

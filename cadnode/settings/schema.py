@@ -152,6 +152,12 @@ class Source(Table):
     tls: ClientTLS | None = None
     """With this table, those reports go over TLS."""
 
+    @model_validator(mode="after")
+    def _has_whole_address(self) -> Self:
+        if bool(self.host) != bool(self.port):
+            raise ValueError("give both host and port, or neither")
+        return self
+
 
 class Destination(Table):
     name: Name
@@ -172,6 +178,8 @@ class Destination(Table):
     """Send it an IOCM rejection note for the objects of a replaced result."""
     commitment: bool = False
     """Count a result as delivered only once it has committed to storing it."""
+    commitment_seconds: float = Field(default=600, gt=0, le=2_592_000)
+    """Send again when its storage commitment report has not come for this long."""
     retry_seconds: float = Field(default=2, gt=0)
     """The first wait after a failed delivery; it doubles each time."""
     max_retry_seconds: float = Field(default=60, gt=0)
@@ -311,6 +319,9 @@ class Settings(Table):
         ):
             if twice := sorted({name for name in names if names.count(name) > 1}):
                 raise ValueError(f"{key}: {', '.join(twice)} stands twice; keep one or rename the other")
+        tokens = [source.token for source in self.sources if source.token]
+        if len(set(tokens)) < len(tokens):
+            raise ValueError("sources.token: two sources share a token; give each its own")
         if unknown := sorted({title for route in self.routes for title in route.sources} - set(titles)):
             raise ValueError(f"routes.sources: {', '.join(unknown)} is not among [[sources]]; add it there")
         return self

@@ -1,23 +1,34 @@
 """The step that sends a destination what is due to it, and books each answer."""
 
 import logging
+from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 
 from sqlalchemy import Select, exists, or_, select
 from sqlalchemy.orm import Session, aliased
 
+from cadnode.network.calling import Peer
+from cadnode.network.commitment import INVALID_ARGUMENT, NoCommitment, Report, ask
 from cadnode.network.destinations import sender_for
-from cadnode.network.sending import Answer, Parcel, Unreachable
+from cadnode.network.sending import Answer, Parcel, Unreachable, Verdict
 from cadnode.settings.loading import SettingsError
 from cadnode.settings.schema import Destination
 from cadnode.store import audit
 from cadnode.store.site import Site
 from cadnode.store.studies import refresh
 from cadnode.store.tables import Delivery, Link, Result, Run, now
+from cadnode.workflow.transactions import awaited, close_transaction, open_transaction
 
 log = logging.getLogger(__name__)
 
 _BATCH = 100
+_ACTIONS = {
+    "stored": "delivery.stored",
+    "uncommitted": "delivery.uncommitted",
+    "try_later": "delivery.deferred",
+    "refused": "delivery.refused",
+}
 
 
 def due_deliveries(destination: str) -> Select[Delivery]:
@@ -46,21 +57,67 @@ def deliver(site: Site, name: str) -> None:
     if destination is None or site.settings.node.silent:
         return
     with site.db.read() as session:
-        parcels = {}
-        for delivery in session.scalars(due_deliveries(name).limit(_BATCH)):
-            result = delivery.result
-            parcel = Parcel(site.spool.result(result.sha256), result.sop_class_uid, result.sop_instance_uid)
-            parcels[parcel] = delivery.id
+        due = session.scalars(due_deliveries(name).limit(_BATCH))
+        parcels = {_parcel(site, delivery): delivery.id for delivery in due}
     for parcel in [parcel for parcel in parcels if not parcel.path.is_file()]:
         _book(site, destination, parcels.pop(parcel), Answer(parcel, "refused", "its file is missing"))
-    error = None
+    error, uncommitted = None, {}
     try:
         for answer in sender_for(site.settings, destination).send(list(parcels)) if parcels else ():
+            if destination.commitment and answer.verdict == "stored":
+                answer = replace(answer, verdict="uncommitted", detail="sent; it has not yet committed")
+                uncommitted[answer.parcel] = parcels[answer.parcel]
             _book(site, destination, parcels[answer.parcel], answer)
     except (Unreachable, SettingsError) as problem:
         error = str(problem)
+    if uncommitted:
+        _ask_commitment(site, destination, uncommitted)
     with site.db.write() as session:
         _end_round(session, destination, error)
+
+
+def _ask_commitment(site: Site, destination: Destination, deliveries: dict[Parcel, int]) -> None:
+    """They stay pending: a report makes them delivered, and without one they fall due again."""
+    request, peer = open_transaction(site, destination, deliveries), Peer.of(destination)
+    take = partial(take_report, site, peer.ae_title)
+    try:
+        ask(site.settings, peer, request, take, lambda: not awaited(site, request.transaction))
+    except (NoCommitment, Unreachable, SettingsError) as problem:
+        for parcel, delivery_id in deliveries.items():
+            verdict: Verdict = "refused" if isinstance(problem, NoCommitment) else "try_later"
+            answer = Answer(parcel, verdict, f"sent, but not committed: {problem}")
+            _book(site, destination, delivery_id, answer, attempts=0)
+        close_transaction(site, request.transaction)
+
+
+def take_report(site: Site, ae_title: str, report: Report) -> int:
+    """Book a destination's storage commitment report, and return the status to answer it with."""
+    transaction = awaited(site, report.transaction)
+    if transaction is None or transaction[0].ae_title != ae_title:
+        log.warning("%r reported on a storage commitment that is not awaited", ae_title)
+        # A failure would make it repeat, for ever, a report that has been booked or has expired.
+        return INVALID_ARGUMENT if transaction else 0
+    destination, deliveries = transaction
+    committed = {uid for _, uid in report.committed}
+    failed = {uid: f"0x{code:04X}" for (_, uid), code in report.failed.items()}
+    with site.db.read() as session:
+        parcels = {each: _parcel(site, session.get_one(Delivery, each)) for each in deliveries.values()}
+    for delivery_id, parcel in parcels.items():
+        uid = parcel.sop_instance_uid
+        if uid in committed and uid not in failed:
+            answer = Answer(parcel, "stored", "committed")
+        else:
+            answer = Answer(
+                parcel, "try_later", f"sent, but not committed: {failed.get(uid, 'not in its report')}"
+            )
+        _book(site, destination, delivery_id, answer, attempts=0)
+    close_transaction(site, report.transaction)
+    return 0
+
+
+def _parcel(site: Site, delivery: Delivery) -> Parcel:
+    result = delivery.result
+    return Parcel(site.spool.result(result.sha256), result.sop_class_uid, result.sop_instance_uid)
 
 
 def _next_try(destination: Destination, failures: int) -> datetime:
@@ -68,29 +125,33 @@ def _next_try(destination: Destination, failures: int) -> datetime:
     return now() + timedelta(seconds=min(seconds, destination.max_retry_seconds))
 
 
-def _book(site: Site, destination: Destination, delivery_id: int, answer: Answer) -> None:
+def _book(site: Site, destination: Destination, delivery_id: int, answer: Answer, attempts: int = 1) -> None:
     with site.db.write() as session:
         delivery = session.get_one(Delivery, delivery_id)
         if delivery.state != "pending":
             return
         is_news = answer.verdict != "try_later" or answer.detail != delivery.detail
-        delivery.attempts, delivery.detail = delivery.attempts + 1, answer.detail
+        delivery.attempts, delivery.detail = delivery.attempts + attempts, answer.detail
         if answer.verdict == "stored":
             delivery.state, delivery.delivered_at = "delivered", now()
         elif answer.verdict == "refused":
             delivery.state = "refused"
             log.warning("%s refused result %s", destination.name, answer.parcel.sop_instance_uid)
+        elif answer.verdict == "uncommitted":
+            delivery.due_at = now() + timedelta(seconds=destination.commitment_seconds)
         else:
             delivery.due_at = _next_try(destination, delivery.attempts)
         study = delivery.result.run.study
         refresh(study)
+        # Sending and failing to commit take turns, so that each would always be news.
+        occasion = (
+            answer.detail if destination.commitment and delivery.state == "pending" else delivery.attempts
+        )
         if is_news:
             audit.record(
                 session,
-                {"stored": "delivery.stored", "refused": "delivery.refused"}.get(
-                    answer.verdict, "delivery.deferred"
-                ),
-                key=f"{answer.parcel.sop_instance_uid}:{destination.name}:{delivery.attempts}",
+                _ACTIONS[answer.verdict],
+                key=f"{answer.parcel.sop_instance_uid}:{destination.name}:{occasion}",
                 study_uid=study.uid,
                 destination=destination.name,
                 sop_class_uid=answer.parcel.sop_class_uid,

@@ -2,6 +2,8 @@
 
 import logging
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal
@@ -15,15 +17,20 @@ from cadnode.analysis.routing import route
 from cadnode.imaging.errors import DamagedImage, NotAnImage, Refusal
 from cadnode.imaging.header import read_header
 from cadnode.imaging.image import Image, image_of
+from cadnode.network.commitment import RESOURCE_LIMITATION, Report, Request
 from cadnode.network.incoming import IncomingFile, TryLater, Unacceptable
 from cadnode.reports.identity import is_own_result
 from cadnode.store import audit
 from cadnode.store.site import Site
 from cadnode.store.studies import find_study, refresh
-from cadnode.store.tables import ImageRow, StudyRow, now, storable
+from cadnode.store.tables import Cursor, ImageRow, StudyRow, now, storable
+from cadnode.workflow import commitment
+from cadnode.workflow.delivering import take_report
 
 log = logging.getLogger(__name__)
 
+FETCHING = "fetch:"
+"""With a study's UID, names the cursor that stands while the study is being fetched."""
 _LONGEST_TEXT = 255
 
 
@@ -50,11 +57,8 @@ class Intake:
         actor = actor or f"dicom:{source}"
         try:
             try:
-                return self._take(incoming, source, actor, backlog)
-            except OSError as error:
-                raise TryLater(f"the disk failed: {error.strerror}") from error
-            except SQLAlchemyError as error:
-                raise TryLater("the database is unavailable") from error
+                with _passing_faults():
+                    return self._take(incoming, source, actor, backlog)
             except (Refusal, DamagedImage, NotAnImage) as error:
                 raise Unacceptable(str(error)) from error
             finally:
@@ -71,6 +75,24 @@ class Intake:
             self._site.record(action, **entry)
         except SQLAlchemyError as error:
             log.error("Could not audit %s: %s", action, type(error).__name__)
+
+    def owe_report(self, source: str, request: Request) -> None:
+        with _passing_faults():
+            commitment.owe_report(self._site, source, request)
+
+    def make_report(self, request: Request) -> Report:
+        with _passing_faults():
+            return commitment.make_report(self._site, request)
+
+    def report_given(self, source: str, report: Report) -> None:
+        with suppress(SQLAlchemyError):  # it stays owed, and a second report does no harm
+            commitment.report_given(self._site, source, report)
+
+    def take_report(self, ae_title: str, report: Report) -> int:
+        try:
+            return take_report(self._site, ae_title, report)
+        except SQLAlchemyError:
+            return RESOURCE_LIMITATION
 
     def _check_room(self) -> None:
         if self._site.spool.free_mb() < self._site.settings.limits.free_disk_mb:
@@ -100,6 +122,7 @@ class Intake:
         incoming.sync()
         with self._site.db.write() as session:
             study = _study(session, study_uid, source)
+            backlog = backlog or (not study.images and bool(session.get(Cursor, FETCHING + study_uid)))
             is_new = self._store(study, image, incoming, source, backlog)
             audit.record(
                 session, "image.received" if is_new else "image.repeated", size=incoming.size, **entry
@@ -151,10 +174,20 @@ class Intake:
             )
         if same is None or same.purged_at or study.due_at:
             study.due_at = now() + timedelta(seconds=settings.node.quiet_seconds)
-        if same:
-            same.purged_at = None
+        if same and same.purged_at:
+            same.purged_at, same.received_at = None, now()
         refresh(study)
         return same is None
+
+
+@contextmanager
+def _passing_faults() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise TryLater(f"the disk failed: {error.strerror}") from error
+    except SQLAlchemyError as error:
+        raise TryLater("the database is unavailable") from error
 
 
 def _study(session: Session, uid: str, source: str) -> StudyRow:

@@ -1,0 +1,94 @@
+"""The body of a STOW-RS request: each part goes to a file as it comes, and then to the intake."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from python_multipart import MultipartParser
+from python_multipart.exceptions import FormParserError
+
+from cadnode.imaging.attributes import text
+from cadnode.imaging.header import salvage_header
+from cadnode.network.incoming import IncomingFile, Intake, TryLater, Unacceptable
+from cadnode.network.stow_response import Outcome
+
+MOST_PARTS = 10_000
+OTHER_STUDY = 0xA900
+
+
+class BadRequest(Exception):
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class Parts:
+    """`study_uid`, if given, is the only study whose objects are taken."""
+
+    def __init__(self, intake: Intake, source: str, study_uid: str | None) -> None:
+        self._intake, self._source, self._study_uid = intake, source, study_uid
+        self._file: IncomingFile | None = None
+        self._outcome, self._is_whole = Outcome(), False
+
+    def store(self, chunks: Iterable[bytes], boundary: str | None) -> Outcome:
+        """Without a boundary, the body is one object."""
+        try:
+            write = self._parser(boundary) if boundary else self._single()
+            for chunk in chunks:
+                write(chunk)
+            if not boundary:
+                self._end_part()
+            elif not self._is_whole:
+                raise BadRequest(400, "the body ends before its closing boundary")
+        except FormParserError as error:
+            raise BadRequest(400, "the multipart body is malformed") from error
+        finally:
+            if self._file:
+                self._file.discard()
+        return self._outcome
+
+    def _parser(self, boundary: str) -> Callable[[bytes], object]:
+        return MultipartParser(
+            boundary,
+            {
+                "on_part_begin": self._begin_part,
+                "on_part_data": lambda data, start, end: self._write(data[start:end]),
+                "on_part_end": self._end_part,
+                "on_end": self._end,
+            },
+        ).write
+
+    def _single(self) -> Callable[[bytes], object]:
+        self._begin_part()
+        return self._write
+
+    def _begin_part(self) -> None:
+        if len(self._outcome.stored) + len(self._outcome.failed) >= MOST_PARTS:
+            raise BadRequest(413, f"a request may hold {MOST_PARTS} objects")
+        self._file = self._intake.begin()
+
+    def _write(self, data: bytes) -> None:
+        assert self._file
+        self._file.write(data)
+
+    def _end_part(self) -> None:
+        assert self._file
+        with suppress(TryLater, Unacceptable, OSError):  # the intake meets it again, and records it
+            self._file.finish()
+        header = salvage_header(self._file.path)
+        uids = text(header, "SOPClassUID"), text(header, "SOPInstanceUID")
+        reference, study_uid = uids if all(uids) else None, text(header, "StudyInstanceUID")
+        if self._study_uid and study_uid and study_uid != self._study_uid:
+            self._file.discard()
+            reason = "it is not of the study that the URL names"
+            self._intake.note("image.refused", actor=f"dicom:{self._source}", reason=reason, final=True)
+            self._outcome.failed.append((reference, OTHER_STUDY))
+            return
+        try:
+            self._intake.take(self._file, self._source)
+        except (TryLater, Unacceptable) as problem:
+            self._outcome.failed.append((reference, problem.status))
+        else:
+            self._outcome.stored.append(uids)
+
+    def _end(self) -> None:
+        self._is_whole = True
