@@ -28,7 +28,8 @@ def main(channel: int, lifeline: int) -> None:
             reply = pickle.dumps((True, function(*arguments)))
         except BaseException as error:  # noqa: BLE001  # the parent records it
             reason = f"{type(error).__name__}: {error}".removesuffix(": ")
-            reply = pickle.dumps((False, (reason, "".join(traceback.format_tb(error.__traceback__)))))
+            frames = [frame for frame in traceback.format_tb(error.__traceback__) if "/pluggy/" not in frame]
+            reply = pickle.dumps((False, (reason, "".join(frames[1:][-12:]))))
         connection.send_bytes(reply)
 
 

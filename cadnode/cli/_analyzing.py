@@ -17,7 +17,7 @@ from cadnode.analysis.intake import Found, LeftOut
 from cadnode.analysis.pool import WorkerPool
 from cadnode.cli.common import printable
 from cadnode.reports.record import ImageResult
-from cadnode.sdk import InputError
+from cadnode.sdk import Findings, InputError, PluginInfo
 from cadnode.settings.loading import SettingsError, load_settings
 from cadnode.settings.schema import Settings
 
@@ -101,7 +101,8 @@ def _analyse(found: list[Found], request: Request, jobs: int, bar: Progress, lin
             for done in as_completed(work):
                 written = done.result()
                 for path, result in written.images:
-                    lines.file(result.status, path, f"{written.plugin}: {result.reason or _gist(result)}")
+                    detail = result.reason or _gist(result, request.plugins[written.plugin].info)
+                    lines.file(result.status, path, f"{written.plugin}: {detail}")
                 for problem in written.problems:
                     lines.problem(written.folder, problem)
         except OSError as error:
@@ -135,15 +136,18 @@ class _Lines:
         self.console.print(Text.assemble((label.ljust(12), style), printable(rest)))
 
 
-def _gist(result: ImageResult) -> str:
-    assert result.findings is not None
+def _gist(result: ImageResult, info: PluginInfo) -> str:
+    """Counts the clusters that the preview shows apart from those that only the CAD SR holds."""
+    findings = result.findings or Findings()
+    shown = sum(cluster.operating_point <= info.recommended_operating_point for cluster in findings.clusters)
     kinds = {
-        "cluster": result.findings.clusters,
-        "region": result.findings.regions,
-        "measurement": result.findings.measurements,
-        "score": result.findings.scores,
+        "cluster": shown,
+        "hidden weak mark": len(findings.clusters) - shown,
+        "region": len(findings.regions),
+        "measurement": len(findings.measurements),
+        "score": len(findings.scores),
     }
-    counts = [f"{len(found)} {kind}{'s' * (len(found) > 1)}" for kind, found in kinds.items() if found]
+    counts = [f"{count} {kind}{'s' * (count > 1)}" for kind, count in kinds.items() if count]
     return f"{', '.join(counts) or 'nothing found'} ({result.seconds:.2f} s)"
 
 

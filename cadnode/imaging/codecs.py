@@ -111,13 +111,12 @@ def _jpeg_2000(stream: bytes, form: Format) -> Decoded:
     stream = _whole(
         stream[max(0, stream.find(b"\xff\x4f\xff\x51")) :]
     )  # less a JP2 wrapper, which DICOM forbids
-    capabilities, right, bottom, left, top = struct.unpack_from(">H4L", stream, 6)
+    right, bottom, left, top = struct.unpack_from(">4L", stream, 8)
     _same_size(form, bottom - top, right - left, struct.unpack_from(">H", stream, 40)[0])
     _whole_tiles(stream)
-    # OpenJPH is several times faster, but only OpenJPEG clips what a lossy stream overshoots.
+    # Also for HTJ2K: htj2k_decode is faster, but swallows a damaged block's error and returns wrong pixels.
+    words = imagecodecs.jpeg2k_decode(stream)
     style = stream.find(b"\xff\x52")
-    fast = capabilities & 0x4000 and form.samples == 1 and stream[style + 13] == 1
-    words = imagecodecs.htj2k_decode(stream) if fast else imagecodecs.jpeg2k_decode(stream)
     transformed = form.samples == 3 and (stream[style + 8] or form.photometric in ("YBR_ICT", "YBR_RCT"))
     return words, "RGB" if transformed else form.photometric
 

@@ -109,7 +109,9 @@ class Tones:
             return darkest
         ends = [int(levels.min()), 0, direction * round(-self._intercept / self._slope)]
         ends += [(direction < 0) - (1 << bits) for bits in range(7, 17)]
-        return max(end for end in ends if end <= darkest)
+        black = max(end for end in ends if end <= darkest)
+        # Levels that were inverted and then shifted left lie a whole number of steps from another black.
+        return black + (darkest - black) % (int(np.gcd.reduce(levels[self._used] - darkest)) or 1)
 
     def _stretches(self) -> list[float]:
         """The factors by which a converter may have spread fewer levels over these, with rounding."""

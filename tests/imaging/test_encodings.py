@@ -110,6 +110,14 @@ def test_half_a_stream_fails_even_with_its_end_marker(opened, syntax):
         opened(with_stream(ds, stream[: len(stream) // 2] + b"\xff\xd9")).gray()
 
 
+def test_a_damaged_htj2k_block_fails(opened):
+    ds = encoded(mammogram(), uid.HTJ2KLossless)
+    stream = stream_of(ds)
+    middle = len(stream) // 4
+    with pytest.raises(DamagedImage):
+        opened(with_stream(ds, stream[:middle] + b"\xfe" * (2 * middle) + stream[3 * middle :])).gray()
+
+
 def test_a_whole_jpeg_that_ends_in_mid_gray_is_no_damage(opened):
     pixels = breast()
     pixels[-1] = 2048

@@ -292,6 +292,7 @@ def test_the_view_comes_from_its_code_old_or_new(opened):
         assert opened(mammogram(ViewCodeSequence=[view], ViewPosition=None)).view == "MLO"
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning:pydicom")
 @settings(max_examples=300)
 @given(st.integers(0, 2**32))
 def test_no_damage_makes_the_header_or_a_property_raise(tmp_path_factory, seed):

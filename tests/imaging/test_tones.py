@@ -91,6 +91,7 @@ def test_eight_bits_give_one_array_in_any_container(opened, pixels):
         mammogram(eight.astype(np.uint8)),
         mammogram(eight << 4),
         mammogram(4095 - (eight << 4), **INVERSE),
+        mammogram((255 - eight) << 4, **INVERSE),
         mammogram(eight * 257, BitsStored=16),
         mammogram(np.rint(eight * (4095 / 255)).astype("u2")),
         mammogram(np.rint(eight * (1023 / 255)).astype("u2"), BitsStored=10),
