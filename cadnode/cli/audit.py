@@ -1,31 +1,52 @@
 """`cadnode audit`."""
 
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from cadnode.cli.common import AsJson, Config, Reason, operator, print_json, printable, site_from
+from cadnode.cli._verdicts import print_items, print_verdict, working
+from cadnode.cli.common import AsJson, Config, Reason, operator, print_json, settings_from, site_from
 from cadnode.sdk import InputError
 
-app = typer.Typer(help="Check and export the audit log.")
+app = typer.Typer(help="Check, export and replay the audit log.")
 
 
 @app.command()
-def verify(config: Config = None, as_json: AsJson = False) -> None:
-    """Check that no entry was edited, removed or added. Exits with 1 if one was."""
+def verify(
+    config: Config = None,
+    public_key: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="Trust this key, as `audit key` printed it, alone."),
+    ] = None,
+    log_only: Annotated[
+        bool, typer.Option("--log-only", help="Skip the stored findings and results.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check the log, its checkpoints, and the findings and results that it vouches for. Changes nothing."""
     from cadnode.store import verification
+    from cadnode.store.audit_reading import last_seq
+    from cadnode.store.checkpoints import read_public_key
+    from cadnode.store.site import open_site
 
-    with site_from(config) as site:
-        verdict = verification.verify(site)
+    key = read_public_key(public_key) if public_key else None
+    if public_key and not key:
+        raise InputError(f"{public_key} holds no Ed25519 public key in PEM. `cadnode audit key` prints it.")
+    with open_site(settings_from(config), create=False) as site, working() as announce:
+        total = last_seq(site.db)
+        verdict = verification.verify(site, key, lambda count: announce(f"Entry {count:,} of {total:,}"))
+        if not log_only:
+            from cadnode.workflow.integrity import altered_records
+
+            announce("Checking findings and results")
+            verdict = replace(verdict, problems=verdict.problems + verification.listed(altered_records(site)))
     if as_json:
         print_json({"ok": not verdict.problems} | asdict(verdict))
-    elif verdict.problems:
-        typer.echo("\n".join(["The audit log does NOT verify:", *map(printable, verdict.problems)]))
     else:
-        typer.echo(f"The audit log verifies: {verdict.entries:,} entries.")
+        print_verdict(verdict)
     raise typer.Exit(1 if verdict.problems else 0)
 
 
@@ -46,9 +67,78 @@ def export(
     with site_from(config) as site:
         lines = export_log(site, file_format, operator(), study_uid=study and study.strip(), reason=reason)
         if out is None:
-            return sys.stdout.writelines(lines)
+            sys.stdout.writelines(lines)
+            return
         try:
             with out.open("w", encoding="utf-8", newline="") as file:
-                return file.writelines(lines)
+                file.writelines(lines)
         except OSError as error:
             raise InputError(f"Cannot write {out}: {error.strerror}.") from None
+
+
+@app.command()
+def replay(
+    study_uid: str,
+    config: Config = None,
+    plugin: Annotated[str | None, typer.Option(help="Only this plugin's result.")] = None,
+    revision: Annotated[
+        int | None, typer.Option(min=1, help="An earlier one instead of the current.")
+    ] = None,
+    reason: Reason = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compute a study's results again from the kept images, model and settings, and compare."""
+    from cadnode.analysis.pool import WorkerPool
+    from cadnode.workflow import replay as replaying
+    from cadnode.workflow.actions import ActionError
+
+    with site_from(config) as site, working() as announce:
+        try:
+            runs = replaying.runs_to_replay(site, study_uid, plugin and plugin.strip().lower(), revision)
+        except ActionError as error:
+            raise InputError(str(error)) from None
+        announce("Analysing again")
+        limits = site.settings.limits
+        with WorkerPool(1, limits.analysis_seconds, limits.analysis_memory_mb) as pool:
+            outcomes = [replaying.replay(site, pool, run, operator(), reason) for run in runs]
+    if as_json:
+        print_json([asdict(outcome) for outcome in outcomes])
+    else:
+        words = {
+            "same": "the same result",
+            "different": "a DIFFERENT result",
+            "impossible": "cannot be replayed",
+        }
+        for outcome in outcomes:
+            heading = f"{outcome.plugin}, revision {outcome.revision}: {words[outcome.verdict]}"
+            print_items(heading, [*outcome.differences, *outcome.notes])
+    raise typer.Exit(0 if all(outcome.verdict == "same" for outcome in outcomes) else 1)
+
+
+@app.command()
+def key(config: Config = None) -> None:
+    """Print the public key of the checkpoints, to be kept away from this machine."""
+    from cadnode.store.checkpoints import Checkpoints
+
+    with site_from(config) as site, working():
+        pem = Checkpoints(site.settings).public_pem()
+    typer.echo(pem, nl=False)
+
+
+@app.command()
+def reseal(
+    reason: Annotated[str, typer.Option(help="What happened, and who looked into it.")], config: Config = None
+) -> None:
+    """Sign the log as it now is, after an explained loss. Every later verification tells of it."""
+    from cadnode.store import signing, verification
+
+    if not reason.strip():
+        raise InputError("Give a reason.")
+    with site_from(config) as site, working() as announce:
+        announce("Verifying")
+        if not (problems := verification.verify(site).problems):
+            raise InputError("The audit log verifies, so there is nothing to reseal.")
+        signing.reseal(site, operator(), reason, problems)
+        verdict = verification.verify(site)
+    print_verdict(verdict)
+    raise typer.Exit(1 if verdict.problems else 0)

@@ -1,0 +1,161 @@
+"""Computing a past run again from its kept images, model and settings, and saying what differs."""
+
+import json
+import math
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from sqlalchemy import select
+
+from cadnode.analysis import runner
+from cadnode.analysis.hashes import file_sha256, model_hash
+from cadnode.analysis.plugins import discover
+from cadnode.analysis.pool import WorkerFailure, WorkerPool
+from cadnode.reports.record import Analysis, Issue
+from cadnode.sdk import Findings
+from cadnode.settings.schema import OUTPUTS
+from cadnode.store.audit_reading import first_entry
+from cadnode.store.site import Site
+from cadnode.store.studies import analysis_of
+from cadnode.store.tables import AuditEntry, Result, Run
+from cadnode.store.verification import listed
+from cadnode.workflow.actions import ActionError, get_study
+from cadnode.workflow.analysing import findings_hash
+from cadnode.workflow.jobs import job_for
+
+_ROUNDING = 1e-5
+"""Another processor rounds differently; numbers this close count as the same."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    plugin: str
+    revision: int
+    verdict: Literal["same", "different", "impossible"]
+    differences: list[str]
+    notes: list[str]
+    """What changed around the result, such as the software."""
+
+
+def runs_to_replay(site: Site, uid: str, plugin: str | None = None, revision: int | None = None) -> list[int]:
+    """Each plugin's current run, or that revision."""
+    with site.db.read() as session:
+        runs = [run for run in get_study(session, uid).runs if run.original and run.state != "queued"]
+    chosen = [
+        run.id
+        for run in runs
+        if plugin in (None, run.plugin) and (run.current if revision is None else run.revision == revision)
+    ]
+    if not chosen:
+        known = ", ".join(f"{run.plugin} revision {run.revision}" for run in runs) or "none"
+        raise ActionError(f"The study has no such analysis. It has: {known}.")
+    return chosen
+
+
+def replay(site: Site, pool: WorkerPool, run_id: int, actor: str, reason: str | None = None) -> Replay:
+    """Nothing is stored or sent but the audit entry."""
+    with site.db.read() as session:
+        run = session.get_one(Run, run_id)
+        job, then = job_for(site, session, run), Analysis.model_validate(run.original)
+    notes: list[str] = []
+    if obstacles := list(_obstacles(job, then)):
+        outcome = Replay(run.plugin, run.revision, "impossible", obstacles, notes)
+    else:
+        differences = listed(_differences(site, pool, run, job, then, notes))
+        outcome = Replay(run.plugin, run.revision, "different" if differences else "same", differences, notes)
+    # The differences quote findings, which a blinded reader must not meet in the log.
+    details = {"run": run.id, "verdict": outcome.verdict, "notes": notes}
+    site.record("analysis.replayed", actor=actor, study_uid=job.study_uid, reason=reason, **details)
+    return outcome
+
+
+def _obstacles(job: runner.Job, then: Analysis) -> Iterator[str]:
+    if job.plugin not in discover():
+        yield f"the plugin {job.plugin} is not installed"
+    if model_hash(job.model_dir) != then.model:
+        yield f"the kept model {job.model_dir} is missing or was altered"
+    if {item.sha256 for item in job.inputs} != {image.sha256 for image in then.images}:
+        yield "the run no longer names the images that it analysed"
+    for item in job.inputs:
+        if not item.path.is_file():
+            yield f"image {item.sop_instance_uid} is no longer kept; send the same file again"
+        elif file_sha256(item.path) != item.sha256:
+            yield f"the file of image {item.sop_instance_uid} was altered"
+
+
+def _differences(
+    site: Site, pool: WorkerPool, run: Run, job: runner.Job, then: Analysis, notes: list[str]
+) -> Iterator[str]:
+    reported = analysis_of(run) or then
+    entry = first_entry(
+        site.db, AuditEntry.key == f"analysis.finished:{job.study_uid}:{run.plugin}:{run.revision}"
+    )
+    if entry is None or json.loads(entry["details"]).get("findings") != findings_hash(reported):
+        yield "the stored findings are not those that the audit log recorded"
+    again = runner.analyse(pool, job)
+    for name in ("software", "plugin_version", "settings"):
+        if getattr(then, name) != getattr(again, name):
+            notes.append(f"{name.replace('_', ' ')}: was {getattr(then, name)}, is {getattr(again, name)}")
+    differences = list(_compare(then, again, "image"))
+    corrections = {
+        image.sop_instance_uid: Findings.model_validate(run.corrections[image.sha256])
+        for image in then.images
+        if image.sha256 in run.corrections
+    }
+    try:
+        if corrections:
+            again = runner.rescore(pool, job, again, corrections)
+            differences += _compare(reported, again, "corrected image")
+        yield from differences
+        if findings_hash(again) != findings_hash(reported):
+            notes += [] if differences else [f"numbers differ, by less than {_ROUNDING:g} of their size"]
+        elif again.software == then.software:  # other software may word the same findings differently
+            yield from _compare_objects(site, pool, run, job, reported)
+    except WorkerFailure as failure:
+        yield f"the replay failed: {failure}"
+
+
+def _compare(then: Analysis, again: Analysis, label: str) -> Iterator[str]:
+    images = {image.sha256: image for image in again.images}
+    for old in then.images:
+        new, place = images[old.sha256], f"{label} {old.sop_instance_uid}"
+        if old.findings and new.findings:
+            yield from compare_values(old.findings.model_dump(), new.findings.model_dump(), f"{place}: ")
+        elif old.status != new.status:
+            yield f"{place}: was {old.status}, is {new.status}. {new.reason or old.reason or ''}".rstrip()
+
+
+def compare_values(old: Any, new: Any, place: str) -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            dot = "" if place.endswith(" ") else "."
+            yield from compare_values(old.get(key), new.get(key), f"{place}{dot}{key}")
+    elif isinstance(old, list | tuple) and isinstance(new, list | tuple):
+        if len(old) != len(new):
+            yield f"{place} had {len(old)} items, has {len(new)}"
+        else:
+            for index, pair in enumerate(zip(old, new, strict=True)):
+                yield from compare_values(*pair, f"{place}[{index}]")
+    elif old != new:
+        numbers = isinstance(old, float) and isinstance(new, float)
+        if not (numbers and math.isclose(old, new, rel_tol=_ROUNDING, abs_tol=1e-9)):
+            yield f"{place} was {old!r}, is {new!r}"
+
+
+def _compare_objects(
+    site: Site, pool: WorkerPool, run: Run, job: runner.Job, found: Analysis
+) -> Iterator[str]:
+    with site.db.read() as session:
+        kept = session.scalars(select(Result).where(Result.run_id == run.id, Result.kind.in_(OUTPUTS))).all()
+    if not kept:
+        return
+    kinds = [kind for kind in OUTPUTS if any(result.kind == kind for result in kept)]
+    with tempfile.TemporaryDirectory(dir=site.spool.scratch) as folder:
+        written = runner.report(pool, job, found, Issue.model_validate(run.issue), kinds, Path(folder))
+    hashes = {result.sop_instance_uid: result.sha256 for result in written}
+    for result in kept:
+        if hashes.get(result.sop_instance_uid) != result.sha256:
+            yield f"the {result.kind} object {result.sop_instance_uid} comes out with other bytes"
