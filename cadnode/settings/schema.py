@@ -271,6 +271,8 @@ class Syslog(Table):
     """Its syslog-over-TLS port."""
     tls: ClientTLS = ClientTLS()
     """Whom to trust, and our own certificate."""
+    patient_ids: bool = False
+    """Name the patient's ID in each message about a study, as IHE ATNA expects."""
 
 
 class Audit(Table):
