@@ -108,11 +108,12 @@ def _set_close_ups(
         row, place = divmod(position, _CLOSE_UPS_IN_A_ROW)
         x, y = column.x + place * (side + _GAP), column.y + row * (side + 80)
         page.picture(x, y, picture)
-        if field_mm and field_mm > 10:
-            bar = side * 5 / field_mm
-            page.box(x, y + side - 30, bar + 88, 30, (0, 0, 0))
+        if field_mm and field_mm > 2:
+            length = next((mm for mm in (50, 20, 10, 5, 2) if mm <= field_mm / 3), 1)
+            bar = side * length / field_mm
+            page.box(x, y + side - 30, bar + 100, 30, (0, 0, 0))
             page.box(x + 10, y + side - 17, bar, 4, INK)
-            page.text(x + bar + 20, y + side - 15, "5 mm", INK, 18, anchor="lm")
+            page.text(x + bar + 20, y + side - 15, f"{length} mm", INK, 18, anchor="lm")
         page.text(x, y + side + 8, f"{source.label}  {mark.caption}", mark.color, 22, bold=True)
         if mark.cluster and mark.cluster.calcifications:
             page.text(x, y + side + 38, count(len(mark.cluster.calcifications), "calcification"), FAINT, 20)

@@ -136,7 +136,8 @@ def _grayscale(header: Dataset) -> Dataset:
     attributes: dict[str, Any] = {"PresentationLUTShape": "INVERSE" if inverse else "IDENTITY"}
     slope, intercept = numbers(header, "RescaleSlope"), numbers(header, "RescaleIntercept")
     signed = integer(header, "PixelRepresentation") == 1
-    if table := _table(header, "ModalityLUTSequence", signed):
+    if lut := Lut.of(header, "ModalityLUTSequence", signed):
+        table = _table(lut)
         table.ModalityLUTType = "US"
         attributes["ModalityLUTSequence"] = [table]
     elif slope and slope[0] and intercept:
@@ -148,7 +149,8 @@ def _grayscale(header: Dataset) -> Dataset:
     center, width = numbers(header, "WindowCenter"), numbers(header, "WindowWidth")
     function = term(header, "VOILUTFunction")
     function = function if function in ("SIGMOID", "LINEAR_EXACT") else ""
-    if table := _table(header, "VOILUTSequence", signed or min([0, *intercept]) < 0):
+    if lut := Lut.of(header, "VOILUTSequence", signed or min([0, *intercept]) < 0):
+        table = _table(lut, 0xFFFF / max(2**lut.bits - 1, lut.entries.max()))
         attributes["SoftcopyVOILUTSequence"] = [dataset(VOILUTSequence=[table])]
     elif center and width and (width[0] > 0 if function else width[0] >= 1):
         window = dataset(
@@ -158,16 +160,11 @@ def _grayscale(header: Dataset) -> Dataset:
     return dataset(**attributes)
 
 
-def _table(header: Dataset, keyword: str, signed: bool) -> Dataset | None:
-    """The sequence's first look-up table, written afresh; None if there is no whole one."""
-    lut = Lut.of(header, keyword, signed)
-    if lut is None:
-        return None
+def _table(lut: Lut, gain: float = 1) -> Dataset:
+    """A state's tables have 8 or 16 bits, where a mammogram's may have any number."""
     table = Dataset()
-    table.add_new(
-        "LUTDescriptor", "SS" if lut.first < 0 else "US", [len(lut.entries) % 65536, lut.first, lut.bits]
-    )
-    table.add_new("LUTData", "OW", lut.entries.astype("<u2").tobytes())
+    table.add_new("LUTDescriptor", "SS" if lut.first < 0 else "US", [len(lut.entries) % 65536, lut.first, 16])
+    table.add_new("LUTData", "OW", np.rint(lut.entries * gain).astype("<u2").tobytes())
     return table
 
 

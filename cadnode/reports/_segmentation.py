@@ -1,4 +1,4 @@
-"""A binary Segmentation for each image, with a segment for each mark that has an area."""
+"""A Segmentation for each image, with a segment for each mark that has an area."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -62,7 +62,6 @@ def _segmentation(report: Report, source: Source, marks: Sequence[Mark], series:
             ImageComments=paragraph("\n".join([NOTICE, *source.findings.notes]), 10240),
             PatientOrientation=read_orientation(source.header),
             LossyImageCompression="01" if source.image and source.image.is_lossy else "00",
-            SegmentationType="BINARY",
             SegmentsOverlap="YES" if any(a.overlaps(b) for a, b in combinations(bands, 2)) else "NO",
             SegmentSequence=[_segment(report, source, mark, n) for n, mark in enumerate(marks, 1)],
             DimensionOrganizationSequence=[dataset(DimensionOrganizationUID=organization)],
@@ -76,12 +75,9 @@ def _segmentation(report: Report, source: Source, marks: Sequence[Mark], series:
             SamplesPerPixel=1,
             PhotometricInterpretation="MONOCHROME2",
             PixelRepresentation=0,
-            BitsAllocated=1,
-            BitsStored=1,
-            HighBit=0,
         )
     )
-    ds.add_new("PixelData", "OB", _pack(bands, source.shape))
+    ds.update(_pixels(bands, source.shape))
     return ds
 
 
@@ -111,7 +107,7 @@ def _segment(report: Report, source: Source, mark: Mark, number: int) -> Dataset
 
 
 def _geometry(source: Source) -> Dataset:
-    """A projection or a photograph lies in no plane, but OHIF goes blank without one. These are its defaults."""
+    """A projection or a photograph lies in no plane, but OHIF goes blank without one."""
     spacing = [decimal(value) for value in source.spacing_mm] if source.spacing_mm else None
     orientation = _stated(source, "ImageOrientationPatient", (1, 0, 0, 0, 1, 0))
     return dataset(
@@ -152,12 +148,22 @@ def _fill(mark: Mark, shape: tuple[int, int]) -> _Band:
     return _Band(int(top), band)
 
 
-def _pack(bands: Sequence[_Band], shape: tuple[int, int]) -> bytes:
-    """One bit a pixel. A frame starts at the bit after the last one's end, which may be inside a byte."""
+def _pixels(bands: Sequence[_Band], shape: tuple[int, int]) -> Dataset:
+    """One bit a pixel if rows fill whole bytes; else eight, as Orthanc serves no other binary frame."""
     rows, columns = shape
-    packed = np.zeros(-(-len(bands) * rows * columns // 16) * 2, np.uint8)
-    for frame, band in enumerate(bands):
-        start, lead = divmod((frame * rows + band.top) * columns, 8)
-        bits = np.packbits(np.concatenate([np.zeros(lead, np.uint8), band.rows.ravel()]), bitorder="little")
-        packed[start : start + len(bits)] |= bits
-    return packed.tobytes()
+    bits = 8 if columns % 8 else 1
+    frames = np.zeros((len(bands), rows, columns * bits // 8), np.uint8)
+    for frame, band in zip(frames, bands, strict=True):
+        packed = np.packbits(band.rows, axis=1, bitorder="little") if bits == 1 else band.rows * 255
+        frame[band.top : band.top + len(packed)] = packed
+    ds = dataset(BitsAllocated=bits, BitsStored=bits, HighBit=bits - 1, SegmentationType="BINARY")
+    if bits == 8:
+        ds.update(
+            dataset(
+                SegmentationType="FRACTIONAL",
+                SegmentationFractionalType="OCCUPANCY",
+                MaximumFractionalValue=255,
+            )
+        )
+    ds.add_new("PixelData", "OB", frames.tobytes())
+    return ds

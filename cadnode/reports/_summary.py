@@ -149,7 +149,7 @@ def _set_scores(column: Column, gradings: Sequence[Grading]) -> None:
 
 
 def _short_names(scale: Scale, width: float) -> list[str]:
-    """The grades' meanings without a last word that they share, or their numbers if that is still too long."""
+    """The grades' meanings less a last word that they share, or their numbers if those do not fit."""
     names = list(scale.grades.values())
     if len({name.rpartition(" ")[2] for name in names}) == 1:
         names = [name.rpartition(" ")[0] for name in names]
@@ -188,7 +188,7 @@ def _set_legend(column: Column, report: Report, shown: Sequence[Source]) -> None
     column.y += 40 * bool(entries)
     if any(mark.cluster for mark in entries.values()):
         column.paragraph(
-            "Each cluster is numbered. Its percentage is the model's certainty that it is a cluster, not a risk of cancer.",
+            "A cluster's percentage is the model's certainty of the finding, not a risk of cancer.",
             FAINT,
             21,
         )

@@ -130,7 +130,7 @@ def _segmentation(ds, shapes):
     image = ds.ReferencedSeriesSequence[0].ReferencedInstanceSequence[0].ReferencedSOPInstanceUID
     if shapes and shapes.get(image) != (ds.Rows, ds.Columns):
         yield "its size is not that of its image"
-    frames = ds.pixel_array.reshape(-1, ds.Rows, ds.Columns)
+    frames = ds.pixel_array.reshape(-1, ds.Rows, ds.Columns) > 0
     if not frames.any(axis=(1, 2)).all():
         yield "a segment is empty"
     if ds.SegmentsOverlap == "NO" and frames.sum(axis=0, dtype=np.uint8).max() > 1:

@@ -1,0 +1,88 @@
+import highdicom
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cadnode.sdk import Findings
+from support.images import breast, mammogram, photograph
+from support.results import DETECTOR, GRADER, case, cluster, clusters, graded
+from support.trees import find
+from support.validators import assert_valid
+
+
+def frames(ds):
+    return ds.pixel_array.reshape(-1, ds.Rows, ds.Columns) > 0
+
+
+def test_one_for_each_image_with_something_to_show(tmp_path):
+    weak = Findings(clusters=(cluster(operating_point=3),))
+    images = [mammogram(ViewCodeSequence=None, ViewPosition=view) for view in ("CC", "CC", "ML", "MLO")]
+    made = case(tmp_path, DETECTOR, *zip(images, (clusters(), weak, Findings(), clusters()), strict=True))
+    first, second = made.read(tmp_path, "seg")
+
+    sources = [ds.ReferencedSeriesSequence[0].ReferencedInstanceSequence[0] for ds in (first, second)]
+    assert [s.ReferencedSOPInstanceUID for s in sources] == [
+        images[0].SOPInstanceUID,
+        images[3].SOPInstanceUID,
+    ]
+    assert first.SeriesInstanceUID != second.SeriesInstanceUID
+    assert second.SeriesDescription == "Calcifications L MLO segments (research)"
+    assert [segment.SegmentLabel for segment in first.SegmentSequence] == ["Cluster 1: 88%"]
+
+
+@given(
+    rows=st.integers(40, 70),
+    columns=st.sampled_from([40, 41, 47, 48, 54]),
+    x=st.floats(12, 28),
+    y=st.floats(12, 28),
+)
+def test_a_segment_lies_on_its_outline_at_any_size(tmp_path_factory, rows, columns, x, y):
+    folder, centers = tmp_path_factory.mktemp("segment"), [(x, y), (y, x)]
+    found = Findings(clusters=tuple(cluster(*center, radius=10) for center in centers))
+    (ds,) = case(folder, DETECTOR, (mammogram(breast(rows, columns)), found)).read(folder, "seg")
+
+    assert ds.SegmentationType == ("FRACTIONAL" if columns % 8 else "BINARY")
+    down, across = np.mgrid[:rows, :columns] + 0.5
+    for frame, center in zip(frames(ds), centers, strict=True):
+        distance = np.hypot(across - center[0], down - center[1])
+        assert frame[distance < 9].all()
+        assert not frame[distance > 11].any()
+        assert (across[frame].mean(), down[frame].mean()) == pytest.approx(center, abs=0.3)
+    assert ds.SegmentsOverlap == ("YES" if frames(ds).all(axis=0).any() else "NO")
+
+
+def test_parts_are_named_and_an_open_contour_is_closed_by_a_chord(tmp_path):
+    made = case(tmp_path, GRADER, (photograph(), graded()))
+    (ds,) = made.read(tmp_path, "seg")
+
+    assert [s.SegmentLabel for s in ds.SegmentSequence] == ["Right breast", "Left breast", "Left nipple"]
+    kind = ds.SegmentSequence[0].SegmentedPropertyTypeCodeSequence[0]
+    assert (kind.CodeValue, kind.SegmentedPropertyTypeModifierCodeSequence[0].CodeMeaning) == (
+        "76752008",
+        "Right",
+    )
+    right, left, nipple = frames(ds)
+    assert right[60, 30] and not right[30, 48]
+    assert left[nipple].all() and ds.SegmentsOverlap == "YES"
+    assert "PixelSpacing" not in ds.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0]
+    tracked = [item.UID for item in find(made.read(tmp_path, "sr")[0], "112040")]
+    assert [segment.TrackingUID for segment in ds.SegmentSequence] == tracked[:3]
+
+
+def test_a_mark_smaller_than_a_pixel_or_at_the_edge_is_not_empty(tmp_path):
+    found = Findings(clusters=(cluster(10.2, 10.2, radius=0.1), cluster(96, 128), cluster(0, 0)))
+    made = case(tmp_path, DETECTOR, (mammogram(breast(127, 95)), found))
+    (ds,) = made.read(tmp_path, "seg")
+    assert_valid([ds.filename], images=made.images)
+    assert np.argwhere(frames(ds)[0]).tolist() == [[10, 10]]
+
+
+@pytest.mark.parametrize("columns", [96, 90])
+def test_highdicom_finds_the_segments_by_their_image(tmp_path, columns):
+    image = mammogram(breast(128, columns))
+    (result,) = case(tmp_path, DETECTOR, (image, clusters())).write(tmp_path, ["seg"])
+    segmentation = highdicom.seg.segread(result.path)
+    mask = segmentation.get_pixels_by_source_instance([image.SOPInstanceUID])
+    assert mask.shape == (1, 128, columns, 1)
+    assert (mask[0, 50, 30, 0], mask[0, 95, 40, 0]) == (1, 0)
