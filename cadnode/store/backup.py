@@ -89,7 +89,9 @@ def back_up(
     )
     write_whole(folder / MANIFEST, manifest.model_dump_json(indent=2).encode() + b"\n")
     details = manifest.model_dump(include={"entries", "database_sha256", "problems"})
-    site.record("backup.finished", actor=actor, folder=folder, **details)
+    site.record(
+        "backup.faulty" if manifest.problems else "backup.finished", actor=actor, folder=folder, **details
+    )
     return manifest
 
 
@@ -110,9 +112,9 @@ def copy_seals(source: Checkpoints, target: Checkpoints) -> None:
     # Listed after the latest is read, so that no block that it builds on is left out.
     with suppress(FileNotFoundError):
         write_whole(target.latest, source.latest.read_bytes())
-    for path in sorted(source.folder.rglob("*.json")):
+    for path in (*source.files(), *source.folder.glob("superseded-*/*.json")):
         if path != source.latest:
-            write_whole(target.folder / path.relative_to(source.folder), path.read_bytes())
+            _copy_file(path, target.folder / path.relative_to(source.folder))
 
 
 def copy_files(
@@ -136,6 +138,8 @@ def copy_files(
             yield f"{source / name} does not match its hash"
     for model in sorted(source.glob("models/*")):
         goal = target / "models" / model.name
+        if goal.is_dir() and model_hash(goal) == f"sha256:{model.name}":
+            continue
         for path in filter(Path.is_file, model.rglob("*")):
             _copy_file(path, goal / path.relative_to(model))
         if model_hash(goal) != f"sha256:{model.name}":

@@ -7,6 +7,9 @@ _BATCH = 500
 
 def copy_tables(source: Connection, target: Connection) -> dict[str, int]:
     """Within the callers' transactions, into empty tables. Returns how many rows each got."""
+    for connection in (source, target):
+        if connection.dialect.name == "postgresql":  # it may wait long for the other side
+            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
     # SQLite's list is the schema alone: a PostgreSQL database may hold others' tables too.
     names = _names(source if source.dialect.name == "sqlite" else target)
     originals, copies = MetaData(), MetaData()

@@ -1,5 +1,6 @@
 """Filling an empty database: from a backup, or from the site's own SQLite file."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -41,6 +42,8 @@ def restore(
     manifest = read_manifest(folder)
     if not (folder / DATABASE).is_file():
         raise InputError(f"{folder / DATABASE} is missing.")
+    if folder.resolve() == settings.node.data_dir.resolve():
+        raise InputError("node.data_dir is the backup itself. Name another folder to restore into.")
     with _empty_site(settings) as site, tempfile.TemporaryDirectory(dir=site.spool.scratch) as scratch:
         announce("Verifying the backup")
         staged = settings_at(Path(scratch), settings)
@@ -131,6 +134,7 @@ def _replace_seals(store: Checkpoints, backup: Checkpoints) -> None:
         store.key_path.rename(f"{store.key_path}.superseded-{now():%Y%m%dT%H%M%S.%fZ}")
     store.set_aside()
     copy_seals(backup, store)
+    os.sync()
 
 
 def _sealed_verdict(site: Site, announce: Announce) -> Verdict:

@@ -32,7 +32,6 @@ MEANINGS = {
     "110134": "Audit Recording Started",
     "110137": "User Security Attributes Changed",
     "110150": "Application",
-    "110151": "Application Launcher",
     "110152": "Destination Role ID",
     "110153": "Source Role ID",
     "110154": "Destination Media",
@@ -41,7 +40,9 @@ MEANINGS = {
 _ACTIVITY, _LOG_USED, _ACCESSED, _TRANSFERRED = "110100", "110101", "110103", "110104"
 _DELETED, _EXPORT, _ALERT, _AUTHENTICATION = "110105", "110106", "110113", "110114"
 _LONGEST_TEXT, _LONGEST_DETAILS = 256, 3000  # so that a message fits rsyslog's default of 8 KB
-_NOT_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+# One line, since rsyslog turns a line break into #012, which after the declaration is no XML.
+_DECLARATION = b'<?xml version="1.0" encoding="UTF-8"?>'
+_NOT_XML = re.compile("[^ -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 class Event(NamedTuple):
@@ -57,6 +58,17 @@ _EVENTS = {
     "node.stopped": Event(_ACTIVITY, "E", "110121"),
     "settings.changed": Event(_ALERT, "E", "110131"),
     "association.rejected": Event(_ALERT, "E", "110126"),
+    "request.rejected": Event(_ALERT, "E", "110126"),
+    "access.denied": Event(_ALERT, "E", "110132"),
+    "user.sign*_in*": Event(_AUTHENTICATION, "E", "110122"),
+    "user.locked_out": Event(_AUTHENTICATION, "E", "110122"),
+    "user.*_out": Event(_AUTHENTICATION, "E", "110123"),
+    "user.*": Event(_ALERT, "E", "110137"),
+    "token.*": Event(_ALERT, "E", "110137"),
+    "model.promoted": Event(_ALERT, "E", "110131"),
+    "model.rolled_back": Event(_ALERT, "E", "110131"),
+    "correction.made": Event(_ACCESSED, "U"),
+    "reading.*": Event(_ACCESSED, "R"),
     "image.received": Event(_TRANSFERRED, "C"),
     "image.repeated": Event(_TRANSFERRED, "R"),
     "image.ignored": Event(_TRANSFERRED, "R"),
@@ -68,13 +80,14 @@ _EVENTS = {
     "audit.*": Event(_LOG_USED, "R"),
     "site.*": Event(_ALERT, "E", "110132"),
     "backup.finished": Event(_EXPORT, "R"),
+    "backup.faulty": Event(_EXPORT, "R"),
     "*.exported": Event(_EXPORT, "R"),
     "*.downloaded": Event(_EXPORT, "R"),
     "*.viewed": Event(_ACCESSED, "R"),
     "analysis.*": Event(_ACCESSED, "R"),
 }
 _FAILURE = re.compile(
-    r"\.(\w+_)?(failed|refused|rejected|aborted|deferred|unreachable|broken|denied|throttled)$"
+    r"\.(\w+_)?(failed|faulty|refused|rejected|aborted|deferred|unreachable|broken|denied|locked_out|abandoned|uncommitted)$"
 )
 
 
@@ -105,8 +118,7 @@ def audit_message(entry: Entry, settings: Settings, patient_id: str | None = Non
             "Patient Number",
         )
     _entry(root, entry)
-    xml: bytes = tostring(root, encoding="UTF-8", xml_declaration=True)
-    return xml
+    return _DECLARATION + tostring(root, encoding="unicode").encode()
 
 
 def _details(entry: Entry) -> dict[str, Any]:
@@ -154,7 +166,7 @@ def _participants(
     if event.code == _EXPORT:
         _participant(root, details.get("folder", "file"), False, "110154")
     elif name := details.get("destination"):
-        _participant(root, name, False, "110152")
+        _participant(root, name, False, "110152" if event.code == _TRANSFERRED else None)
 
 
 def _participant(root: Element, name: str, is_requestor: bool, role: str | None) -> Element:
@@ -207,4 +219,4 @@ def _add(parent: Element, tag: str, **attributes: object) -> Element:
 
 
 def _text(value: object) -> str:
-    return _NOT_XML.sub("\ufffd", str(value)[:_LONGEST_TEXT])
+    return _NOT_XML.sub(" ", str(value)[:_LONGEST_TEXT])

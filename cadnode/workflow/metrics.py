@@ -99,7 +99,7 @@ class SiteMetrics(Collector):
         with site.db.read() as session:
             time = session.scalar(backup.order_by(AuditEntry.seq.desc()).limit(1))
         ended = datetime.fromisoformat(time).timestamp() if time else 0
-        yield _gauge("backup_timestamp_seconds", "When the last backup ended; 0 for never.", ended)
+        yield _gauge("backup_timestamp_seconds", "When the last sound backup ended, or 0.", ended)
 
     def _counts(self) -> Iterator[Metric]:
         events = CounterMetricFamily(

@@ -1,5 +1,6 @@
 """Removing the received images of studies that have long been finished. Nothing else is ever removed."""
 
+import time
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -14,6 +15,7 @@ from cadnode.store.tables import Cursor, Delivery, ImageRow, Result, Run, StudyR
 
 _CURSOR = "retention"
 _FOR_EVER_DAYS = 300_000  # more would pass the start of the calendar
+_PAUSE_SECONDS = 0.05  # in which a waiting backup gets its turn
 _BATCH = 20
 """Studies to a transaction, which holds up intake for as long as it lasts."""
 
@@ -35,6 +37,7 @@ def apply_retention(site: Site) -> int:
                 count += _mark(site, expired.where(StudyRow.id.in_(batch)), days)
                 _unlink(site)
             after = batch[-1]
+            time.sleep(_PAUSE_SECONDS)
     return count
 
 
