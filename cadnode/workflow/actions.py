@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from sqlalchemy.orm import Session
 
-from cadnode.sdk import Findings
+from cadnode.sdk import Findings, InputError
 from cadnode.store import audit
 from cadnode.store.site import Site
 from cadnode.store.studies import deliveries_of, find_study, hold_reason, latest_runs, refresh
@@ -12,7 +12,7 @@ from cadnode.store.tables import UNFINISHED, Link, Run, StudyRow, now
 from cadnode.workflow.planning import add_run, plugins_for, routed_images
 
 
-class ActionError(Exception):
+class ActionError(InputError):
     """The action does not apply. The message says why, and what would."""
 
 
