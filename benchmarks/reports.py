@@ -52,9 +52,8 @@ def main():
                 milliseconds(partial(made.write, folder, [kind])),
                 milliseconds(partial(rewrite, result.path)),
             )
-            print(
-                f"{kind:13}{ours:6.0f} ms{result.path.stat().st_size / 1e3:8.0f} kB   pydicom {theirs:5.0f} ms"
-            )
+            size = result.path.stat().st_size / 1e3
+            print(f"{kind:13}{ours:6.0f} ms{size:8.0f} kB   pydicom {theirs:5.0f} ms")
 
 
 if __name__ == "__main__":

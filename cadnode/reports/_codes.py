@@ -45,7 +45,7 @@ BREASTS = {
 VIEWS = {
     "CC": _sct(399162004, "cranio-caudal"),
     "MLO": _sct(399368009, "medio-lateral oblique"),
-    "ML": _sct(399260004, "medio-lateral"),
+    "ML": _sct(399260004, "medial-lateral"),
     "LM": _sct(399352003, "latero-medial"),
     "LMO": _sct(399099002, "latero-medial oblique"),
     "FB": _sct(399196006, "caudo-cranial"),

@@ -44,9 +44,8 @@ class Grading:
     @property
     def sentence(self) -> str:
         """The grade with all its caveats."""
-        return " ".join(
-            filter(None, [f"{self}.", not self.score.calibrated and UNCALIBRATED, self.score.basis])
-        )
+        caveats = ["" if self.score.calibrated else UNCALIBRATED, self.score.basis]
+        return " ".join([f"{self}.", *filter(None, caveats)])
 
     def __str__(self) -> str:
         mark = "" if self.score.calibrated else ", uncalibrated"

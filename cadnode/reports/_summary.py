@@ -111,7 +111,7 @@ def _set_verdicts(column: Column, report: Report) -> None:
     column.heading("Images")
     ranks = {"failed": 0, "refused": 0, "ok": 1, "skipped": 2}
     sources = sorted(report.sources, key=lambda source: (ranks[source.result.status], hanging_order(source)))
-    indent = 24 + round(max(font(25, bold=True).getlength(source.label) for source in sources))
+    indent = 24 + round(max((font(25, bold=True).getlength(s.label) for s in sources), default=0))
     for source in sources[:_MOST_ROWS]:
         color = (RED, INK, FAINT)[ranks[source.result.status]]
         column.page.text(column.x, column.y, source.label, color, bold=True)

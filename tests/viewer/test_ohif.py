@@ -15,6 +15,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import tomlkit
+from playwright.sync_api import expect
 
 from cadnode.analysis.plugins import find
 from cadnode.sdk import Findings
@@ -190,18 +191,20 @@ def test_an_image_whose_rows_fill_no_whole_bytes(page, pacs, tmp_path):
     assert_segments(page, "segments", screen, [c.outline for c in found.clusters])
 
 
-def test_the_marks_and_the_summary_hang_side_by_side(page, calcifications, tmp_path):
+def test_the_marks_and_the_summary_hang_side_by_side(page, calcifications):
     open_study(page, calcifications["study_uid"])
     page.evaluate("commandsManager.runCommand('setViewportGridLayout', {numRows: 1, numCols: 2})")
-    panes = page.locator("[data-cy=viewport-pane]")
-    for position, series in ((1, "summary"), (0, " marks")):
-        panes.nth(position).click(position={"x": 200, "y": 20})
-        thumbnail(page, series).dblclick()
-    panes.first.locator("svg polyline").first.wait_for(state="attached")
-    page.wait_for_function(
-        "cornerstone.getEnabledElements().every(e => e.viewport.viewportStatus == 'rendered')"
+    rendered = (
+        "cornerstone.getEnabledElements().filter(e => e.viewport.viewportStatus == 'rendered').length == 2"
     )
-    assert panes.count() == 2
+    page.wait_for_function(rendered)
+    panes = page.locator("[data-cy=viewport-pane]")
+    thumbnail(page, " marks").drag_to(panes.first)
+    panes.first.locator("svg polyline").wait_for(state="attached")
+    thumbnail(page, "summary").drag_to(panes.last)
+    expect(panes.last).to_contain_text("Calcifications summary", timeout=180_000)
+    page.wait_for_function(rendered)
+    expect(panes.first).to_contain_text("Certainty of Finding", timeout=180_000)
     if path := os.environ.get("CADNODE_SCREENSHOT"):
         page.wait_for_timeout(3000)
         PIL.Image.open(io.BytesIO(page.screenshot())).convert("RGB").quantize(256).save(path, optimize=True)
