@@ -3,9 +3,9 @@
 import logging
 from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cache, partial
 
-from sqlalchemy import Select, exists, or_, select
+from sqlalchemy import Select, exists, or_, select, update
 from sqlalchemy.orm import Session, aliased
 
 from cadnode.network.calling import Peer
@@ -17,7 +17,7 @@ from cadnode.settings.schema import Destination
 from cadnode.store import audit
 from cadnode.store.site import Site
 from cadnode.store.studies import refresh
-from cadnode.store.tables import Delivery, Link, Result, Run, now
+from cadnode.store.tables import NOW, Delivery, Link, Result, Run, now
 from cadnode.workflow.transactions import awaited, close_transaction, open_transaction
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,8 @@ _ACTIONS = {
 }
 
 
-def due_deliveries(destination: str) -> Select[Delivery]:
+@cache
+def due_deliveries(destination: str, limit: int) -> Select[Delivery]:
     """Oldest first. A rejection note waits for the study's earlier objects, lest they arrive after it."""
     earlier, its_result, its_run = aliased(Delivery), aliased(Result), aliased(Run)
     waits = exists().where(
@@ -46,9 +47,10 @@ def due_deliveries(destination: str) -> Select[Delivery]:
         select(Delivery)
         .join(Delivery.result)
         .join(Result.run)
-        .where(Delivery.state == "pending", Delivery.destination == destination, Delivery.due_at <= now())
+        .where(Delivery.state == "pending", Delivery.destination == destination, Delivery.due_at <= NOW)
         .where(or_(Result.kind != "rejection", ~waits))
         .order_by(Delivery.id)
+        .limit(limit)
     )
 
 
@@ -57,7 +59,7 @@ def deliver(site: Site, name: str) -> None:
     if destination is None or site.settings.node.silent:
         return
     with site.db.read() as session:
-        due = session.scalars(due_deliveries(name).limit(_BATCH))
+        due = session.scalars(due_deliveries(name, _BATCH))
         parcels = {_parcel(site, delivery): delivery.id for delivery in due}
     for parcel in [parcel for parcel in parcels if not parcel.path.is_file()]:
         _book(site, destination, parcels.pop(parcel), Answer(parcel, "refused", "its file is missing"))
@@ -168,6 +170,16 @@ def _end_round(session: Session, destination: Destination, error: str | None) ->
         log.log(logging.WARNING if error else logging.INFO, "%s: %s", destination.name, error or "it is back")
         with session.no_autoflush:
             audit.record(session, action, reason=error, destination=destination.name, failures=link.failures)
+    if error:
+        waiting = (
+            Delivery.state == "pending",
+            Delivery.destination == destination.name,
+            Delivery.due_at <= now(),
+        )
+        with session.no_autoflush:
+            session.execute(
+                update(Delivery).where(*waiting, Delivery.detail.is_distinct_from(error)).values(detail=error)
+            )
     link.rounds, link.error = link.rounds + 1, error
     link.failures = link.failures + 1 if error else 0
     link.due_at = _next_try(destination, link.failures) if error else now()
