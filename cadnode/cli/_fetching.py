@@ -3,6 +3,7 @@
 import os
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import typer
 from rich.console import Console
@@ -91,14 +92,15 @@ def _retrieve(
             progress.update(task, description="Waiting for the node")
 
         for study, problem in fetch.retrieve(studies, method, in_flight, waiting):
-            outcomes[study.uid] = problem
+            hint = "; try --method move" if problem and method == "get" and not study.sop_classes else ""
+            outcomes[study.uid] = problem and problem + hint
             progress.update(task, advance=1, description=fetching)
 
 
 def _show(listing: Listing, outcomes: dict[str, str | None], *, dry_run: bool, as_json: bool) -> None:
     states = {uid: "failed" if problem else "fetched" for uid, problem in outcomes.items()}
     states |= {study.uid: "here" for study in listing.held}
-    rows = [
+    rows: list[dict[str, Any]] = [
         {"study_uid": study.uid}
         | {key: asdict(study)[key] for key in _FIELDS}
         | {"state": states.get(study.uid, "to fetch"), "problem": outcomes.get(study.uid)}

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from pydicom.errors import InvalidDicomError
+from pynetdicom import build_context
 
-from cadnode.network.calling import Peer, accepted, associate, contexts_for
+from cadnode.network.calling import PROPOSED, Peer, accepted, associate, contexts_for
 from cadnode.network.negotiation import COMMITMENT, VERIFICATION
 from cadnode.network.sending import Answer, Parcel, Unreachable, answer_to
 from cadnode.settings.schema import Destination, Settings
@@ -15,7 +16,9 @@ class DimseSender:
         self._settings, self._peer, self._commits = settings, Peer.of(destination), destination.commitment
 
     def send(self, parcels: Sequence[Parcel]) -> Iterator[Answer]:
-        contexts = contexts_for(parcel.sop_class_uid for parcel in parcels)
+        # A context for each syntax: re-encoding a report as implicit VR costs more than all the rest.
+        classes = dict.fromkeys(parcel.sop_class_uid for parcel in parcels)
+        contexts = [build_context(sop_class, syntax) for sop_class in classes for syntax in PROPOSED]
         with associate(self._settings, self._peer, contexts) as assoc:
             for parcel in parcels:
                 if parcel.sop_class_uid not in accepted(assoc):

@@ -63,9 +63,9 @@ class Query:
             "AccessionNumber": self.accession_numbers,
             "PatientID": self.patient_ids,
         }
-        sharpest = next(([{key: value} for value in found] for key, found in lists.items() if found), [{}])
-        for keys, modality in product(sharpest, self.modalities or [""]):
-            yield keys | {"ModalitiesInStudy": modality}
+        key, sharpest = next((each for each in lists.items() if each[1]), ("PatientID", ("",)))
+        for value, modality in product(sharpest, self.modalities or [""]):
+            yield {key: value, "ModalitiesInStudy": modality}
 
 
 @dataclass(frozen=True)
@@ -145,11 +145,13 @@ class Search:
             return reply.uids
         halves = {half: self._ask(keys, half) for half in span.halves()}
         within: set[str] = set()
-        if any(answer.uids != reply.uids for answer in halves.values()):  # else it ignores the key
+        if not count and not halves:
+            raise Unreachable("it is out of resources for even the narrowest query")
+        if not count or any(half.uids != reply.uids for half in halves.values()):  # else it ignores the key
             within = within.union(*(self._narrow(keys, *half) for half in halves.items()))
         if within - reply.uids:
             self._caps.add(count)
-        if not within or reply.uids - within:  # some have no date or time, and only this answer shows them
+        if reply.uids - within:  # some have no date or time, and only this answer shows them
             self._stuck.append((span, count, reply.is_cut))
         return within | reply.uids
 
@@ -187,7 +189,7 @@ def _ask(assoc: Association, peer: Peer, keys: dict[str, str]) -> Reply:
     if code is None:
         raise Unreachable(f"{peer} ended the association in the middle of a query")
     # Some refuse a long answer outright, as out of resources; others stop with any status but success.
-    if code and not studies and (code >> 8 != 0xA7 or keys["StudyTime"]):
+    if code and not studies and code >> 8 != 0xA7:
         raise Unreachable(
             f"{peer} refused the query with 0x{code:04X} {text(status, 'ErrorComment')}".strip()
         )

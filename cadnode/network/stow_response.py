@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from pydicom import DataElement, Dataset, config
@@ -10,7 +11,7 @@ from cadnode.network.commitment import Reference
 
 JSON, XML = "application/dicom+json", "application/dicom+xml"
 _NAMESPACE = "http://dicom.nema.org/PS3.19/models/NativeDICOM"
-_FAILED, _OTHER_FAILURES, _FAILURE_REASON = "00081198", "0008119A", "00081197"
+_STORED, _FAILED, _OTHER_FAILURES, _FAILURE_REASON = "00081199", "00081198", "0008119A", "00081197"
 
 
 @dataclass
@@ -59,17 +60,23 @@ def _add_xml(parent: Element, data_set: Dataset) -> None:
             SubElement(node, "Value", number="1").text = str(element.value)
 
 
+def confirms(body: bytes) -> bool:
+    """Whether a JSON response lists a stored object."""
+    return bool(_items(body, _STORED))
+
+
 def failure_reason(body: bytes, unstated: int) -> int | None:
     """That of the first failure in a JSON response; None if it names no failure."""
-    try:
-        response = json.loads(body)
-        response = response[0] if isinstance(response, list) else response
-        failures = [
-            item for tag in (_FAILED, _OTHER_FAILURES) for item in response.get(tag, {}).get("Value") or ()
-        ]
-    except (ValueError, LookupError, AttributeError, TypeError, RecursionError):
-        return None
+    failures = _items(body, _FAILED) + _items(body, _OTHER_FAILURES)
     try:
         return (int(failures[0][_FAILURE_REASON]["Value"][0]) or unstated) if failures else None
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, OverflowError):
         return unstated
+
+
+def _items(body: bytes, tag: str) -> list[Any]:
+    try:
+        response = json.loads(body)
+        return list((response[0] if isinstance(response, list) else response)[tag]["Value"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return []

@@ -12,7 +12,7 @@ from cadnode import __version__
 from cadnode.network.calling import CONNECT_SECONDS
 from cadnode.network.commitment import PROCESSING_FAILURE
 from cadnode.network.sending import Answer, Parcel, Unreachable, answer_to
-from cadnode.network.stow_response import JSON, failure_reason
+from cadnode.network.stow_response import JSON, confirms, failure_reason
 from cadnode.network.tls import client_context, explain
 from cadnode.settings.loading import SettingsError
 from cadnode.settings.schema import ClientTLS, Destination, Settings
@@ -117,7 +117,9 @@ def _why(error: BaseException, scheme: str) -> str:
     cause: BaseException | None = error
     while cause and not isinstance(cause, OSError):
         cause = cause.__cause__ or cause.__context__
-    if cause and not isinstance(cause, ssl.SSLEOFError | ConnectionResetError | BrokenPipeError):
+    if isinstance(cause, OSError) and not isinstance(
+        cause, ssl.SSLEOFError | ConnectionResetError | BrokenPipeError
+    ):
         return explain(cause)
     guess = "it may not accept our TLS certificate" if scheme == "https" else "it may expect https"
     return f"it closed the connection; {guess}"
@@ -126,6 +128,8 @@ def _why(error: BaseException, scheme: str) -> str:
 def _answer(parcel: Parcel, reply: _Reply) -> Answer:
     if reason := failure_reason(reply.body, PROCESSING_FAILURE):
         return answer_to(parcel, reason)
+    if reply.status == 202 and not confirms(reply.body):  # it may mean a failure as well as a warning
+        return Answer(parcel, "try_later", f"{reply}, without a JSON response that lists the object")
     if reply.status in (200, 201, 202, 204):
         return Answer(parcel, "stored", str(reply))
     return Answer(

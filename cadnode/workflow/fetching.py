@@ -82,7 +82,7 @@ class Fetch:
         """Each study in turn, with why it did not come whole. Raises Unreachable or Stalled."""
         failures = 0
         for study in studies:
-            while self._in_flight() >= in_flight:
+            while self._is_full(in_flight):
                 waiting()
                 time.sleep(_POLL_SECONDS)
             problem = self._retrieve(study, method)
@@ -102,16 +102,16 @@ class Fetch:
                 for uid in session.scalars(held.where(StudyRow.uid.in_(uids[start : start + 500])))
             }
 
-    def _in_flight(self) -> int:
+    def _is_full(self, in_flight: int) -> bool:
         lately = now() - timedelta(seconds=max(self.site.settings.node.takeover_seconds, 30))
         with self.site.db.read() as session:
             busy = select(func.count()).where(
                 StudyRow.backlog, StudyRow.state.in_(("receiving", "analysing"))
             )
-            count = session.scalar(busy) or 0
-            if count and not session.scalar(select(exists().where(Heartbeat.seen_at > lately))):
+            is_full = (session.scalar(busy) or 0) >= in_flight
+            if is_full and not session.scalar(select(exists().where(Heartbeat.seen_at > lately))):
                 raise Stalled("no node is running to analyse them. Start `cadnode serve`")
-        return count
+        return is_full
 
     def _retrieve(self, study: PastStudy, method: Method) -> str | None:
         # The mark tells the node that these images are backlog, and a later run that the study is not whole.
@@ -151,7 +151,11 @@ class Fetch:
                 session.delete(mark)
             if row and not retrieved.problem:
                 row.backlog = row.backlog or not row.images
-                if row.due_at and 0 < retrieved.objects <= len(row.images) + row.ignored_objects:
+                if (
+                    row.backlog
+                    and row.due_at
+                    and 0 < retrieved.objects <= len(row.images) + row.ignored_objects
+                ):
                     row.due_at = now()  # it is whole, so there is no quiet to wait for
             audit.record(
                 session,

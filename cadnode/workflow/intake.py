@@ -122,8 +122,9 @@ class Intake:
         incoming.sync()
         with self._site.db.write() as session:
             study = _study(session, study_uid, source)
-            backlog = backlog or (not study.images and bool(session.get(Cursor, FETCHING + study_uid)))
-            is_new = self._store(study, image, incoming, source, backlog)
+            if not study.images:
+                study.backlog = bool(backlog or study.backlog or session.get(Cursor, FETCHING + study_uid))
+            is_new = self._store(study, image, incoming, source)
             audit.record(
                 session, "image.received" if is_new else "image.repeated", size=incoming.size, **entry
             )
@@ -139,9 +140,7 @@ class Intake:
             return "it is not an image"
         return image if route(image, source, self._site.settings, discover()) else "no plugin takes it"
 
-    def _store(
-        self, study: StudyRow, image: Image, incoming: IncomingFile, source: str, backlog: bool
-    ) -> bool:
+    def _store(self, study: StudyRow, image: Image, incoming: IncomingFile, source: str) -> bool:
         # Inside the transaction, so that retention cannot remove the file between the move and the commit.
         self._site.spool.place(incoming.path, self._site.spool.image(incoming.sha256))
         settings, header = self._site.settings, image.header
@@ -150,7 +149,6 @@ class Intake:
             study.accession_number = _text(header, "AccessionNumber")
             date = re.sub(r"\D", "", _text(header, "StudyDate"))
             study.study_date = date if re.fullmatch(r"[12]\d{7}", date) else ""
-            study.backlog = backlog
         same = next((row for row in study.images if row.sha256 == incoming.sha256), None)
         if same is None:
             uid, sender = _text(header, "SOPInstanceUID"), settings.source(source)

@@ -1,0 +1,69 @@
+import socket
+import subprocess
+from contextlib import suppress
+
+import pytest
+from pydicom import dcmread, uid
+
+from cadnode.network.destinations import sender_for
+from cadnode.network.sending import Parcel, Unreachable
+from cadnode.settings.schema import Settings
+from support.images import mammogram, save
+from support.node import LOOPBACK, Pacs
+from support.tools import free_port, need, wait_for
+
+
+def sender(port, host=LOOPBACK, calling="PACS", idle_seconds=60):
+    peer = {"name": "peer", "ae_title": "CADNODE", "host": host, "port": port}
+    tables = {"node": {"ae_title": calling}, "limits": {"idle_seconds": idle_seconds}, "destinations": [peer]}
+    settings = Settings.model_validate(tables)
+    return sender_for(settings, settings.destinations[0])
+
+
+@pytest.fixture
+def parcels(tmp_path):
+    images = [mammogram(), mammogram()]
+    return [
+        Parcel(save(ds, tmp_path / ds.SOPInstanceUID), ds.SOPClassUID, ds.SOPInstanceUID) for ds in images
+    ]
+
+
+def test_an_old_archive_that_takes_only_implicit_vr_and_small_pdus(tmp_path, parcels):
+    def answers():
+        with suppress(Unreachable):
+            return list(sender(port).send(parcels[:1]))
+
+    port, folder = free_port(), tmp_path / "received"
+    folder.mkdir()
+    with subprocess.Popen([need("storescp"), "+xi", "-pdu", "4096", "-od", folder, str(port)]) as server:
+        try:
+            assert [answer.verdict for answer in wait_for(answers)] == ["stored"]
+        finally:
+            server.terminate()
+    received = dcmread(*folder.iterdir())
+    assert received.file_meta.TransferSyntaxUID == uid.ImplicitVRLittleEndian
+    assert received == dcmread(parcels[0].path)
+
+
+def test_each_way_of_not_answering_has_its_own_reason(listen):
+    with pytest.raises(Unreachable, match="Connection refused"):
+        sender(free_port()).check([])
+    with socket.create_server((LOOPBACK, 0)) as mute, pytest.raises(Unreachable, match="did not answer"):
+        sender(mute.getsockname()[1], idle_seconds=0.3).check([])
+    with pytest.raises(Unreachable, match="Calling AE title not recognised"):
+        sender(listen().port, calling="STRANGER").check([])
+
+
+def test_a_damaged_file_holds_up_no_other(parcels):
+    parcels[0].path.write_bytes(b"rotten")
+    with Pacs() as pacs:
+        assert [answer.verdict for answer in sender(pacs.port).send(parcels)] == ["refused", "stored"]
+
+
+def test_ipv6(listen, parcels):
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("this machine has no IPv6 loopback")
+    node = listen(node={"host": "::1"}, sources=[{"ae_title": "PACS", "addresses": ["::1"]}])
+    assert [answer.verdict for answer in sender(node.port, "::1").send(parcels)] == ["stored"] * 2
