@@ -101,8 +101,9 @@ def drain(folder: Path, workers: int, batch: list[list[Dataset]]) -> float:
     records = sum(path.stat().st_size for path in (folder / "data").glob("cadnode.db*"))
     pairs = len(batch) / 2
     print(
-        f"{workers} worker(s): {seconds:.1f} s; resident MB {memory}; for a mammography study and a photograph "
-        f"{spent:.1f} CPU s, {results / pairs / 1e6:.2f} MB of results, {records / pairs / 1e3:.0f} kB of records"
+        f"{workers} worker(s): {seconds:.1f} s; resident MB {memory}; "
+        f"a mammography study and a photograph take {spent:.1f} CPU s, "
+        f"{results / pairs / 1e6:.2f} MB of results and {records / pairs / 1e3:.0f} kB of records"
     )
     return seconds
 
