@@ -1,0 +1,95 @@
+"""`cadnode trial`."""
+
+import shutil
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cadnode.cli._dates import days_of
+from cadnode.cli.common import AsJson, Config, Reason, operator, print_json, print_table, printable, site_from
+from cadnode.sdk import InputError
+
+app = typer.Typer(help="Agreement, reconciliation and the statistician's export.")
+
+
+@app.command()
+def agreement(
+    plugin: Annotated[str, typer.Argument(help="The plugin whose images were read.")],
+    config: Config = None,
+    as_json: AsJson = False,
+) -> None:
+    """Weighted kappa between readers and with the machine, with 95% intervals."""
+    from cadnode.console.wording import estimated
+    from cadnode.workflow.trial.agreement import agreement
+    from cadnode.workflow.trial.sight import Person
+
+    with site_from(config) as site:
+        with site.db.read() as session:
+            found = agreement(session, Person(operator()), plugin)
+        site.record("trial.viewed", actor=operator(), page="agreement", plugin=plugin)
+    if as_json:
+        return print_json(asdict(found))
+    rows = [
+        (
+            scale.scale.name,
+            f"{p.first}, {p.second}",
+            p.images,
+            *map(estimated, (p.linear_kappa, p.quadratic_kappa)),
+        )
+        for scale in found.scales
+        for p in scale.pairs
+    ]
+    return print_table(("Scale", "Raters", "Images", "Kappa, linear", "Kappa, quadratic"), rows)
+
+
+@app.command()
+def reconcile(
+    since: Annotated[str | None, typer.Option(help="The first day, month or year of receipt.")] = None,
+    until: Annotated[str | None, typer.Option(help="The last.")] = None,
+    config: Config = None,
+    as_json: AsJson = False,
+) -> None:
+    """Account for every study received. Exits with 1 if the records do not add up."""
+    from cadnode.workflow.trial.period import Period
+    from cadnode.workflow.trial.reconciliation import reconcile
+
+    first = days_of(since, "--since")[0] if since else None
+    try:
+        period = Period(since=first, until=days_of(until, "--until")[1] if until else None)
+    except ValueError:
+        raise InputError("--since and --until take days from 1900 to 2998.") from None
+    with site_from(config) as site:
+        with site.db.read() as session:
+            books = reconcile(session, period, blind=False)
+        site.record("trial.viewed", actor=operator(), page="reconciliation", **period.model_dump())
+    if as_json:
+        print_json(asdict(books))
+    else:
+        print_table(("State", "Studies"), [*books.states.items(), ("received", books.received)])
+        for check in books.checks:
+            typer.echo(f"{'FAILED' if check.exceptions else 'ok':<7}{check.claim}")
+            for uid in check.study_uids:
+                typer.echo(f"       {printable(uid)}")
+    raise typer.Exit(0 if books.balanced else 1)
+
+
+@app.command()
+def export(
+    out: Annotated[Path, typer.Option(dir_okay=False, help="The ZIP file to make.")],
+    reason: Reason = None,
+    config: Config = None,
+) -> None:
+    """Write pseudonymised CSV tables with their data dictionary."""
+    from cadnode.workflow.trial.export import export_trial
+    from cadnode.workflow.trial.sight import Person
+
+    if out.exists() or not out.parent.is_dir():
+        raise InputError(f"--out: name a new file in a folder that exists, not {out}.")
+    with site_from(config) as site, tempfile.TemporaryFile(dir=out.parent) as whole:
+        rows = export_trial(site, Person(operator()), whole, reason)
+        with out.open("xb") as file:
+            shutil.copyfileobj(whole, file)
+    typer.echo(f"Wrote {out}: {rows['studies']} studies, {rows['images']} images, {rows['scores']} scores.")

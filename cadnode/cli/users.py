@@ -1,0 +1,132 @@
+"""`cadnode users` and `cadnode tokens`."""
+
+import sys
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from cadnode.cli.common import AsJson, Config, Reason, operator, print_json, print_table, site_from
+
+app = typer.Typer(help="Who may use the console.")
+tokens = typer.Typer(help="Tokens for the console's API.")
+
+Name = Annotated[str, typer.Argument(help="The user name.")]
+_ROLE = typer.Option(
+    "--role", "-r", help="administrator, coordinator, reader or auditor. It may be repeated."
+)
+Temporary = Annotated[bool, typer.Option("--temporary", help="Ask for a new password at the next sign-in.")]
+
+
+def _password() -> str:
+    """Never an option, which other users of the machine could see."""
+    if sys.stdin.isatty():
+        return str(typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
+    return sys.stdin.readline().rstrip("\r\n")
+
+
+@app.command()
+def add(
+    name: Name,
+    roles: Annotated[list[str], _ROLE],
+    full_name: Annotated[str, typer.Option(help="As the console shows it.")] = "",
+    temporary: Temporary = False,
+    config: Config = None,
+) -> None:
+    """Make a user. The password is asked for, or read from standard input."""
+    from cadnode.console.access.accounts import add_user
+    from cadnode.console.access.roles import parse_roles
+
+    held = parse_roles(roles)
+    with site_from(config, create=True) as site:
+        add_user(site, operator(), name, held, _password(), full_name, temporary=temporary)
+        typer.echo(f"Made {name.lower()} ({', '.join(held)}).")
+        if site.settings.console is None:
+            typer.echo("The node serves no console until its settings have a [console] table.", err=True)
+
+
+@app.command("list")
+def list_users(config: Config = None, as_json: AsJson = False) -> None:
+    """List the users."""
+    from cadnode.console.access import accounts
+    from cadnode.console.wording import moment
+
+    with site_from(config) as site, site.db.read() as session:
+        users = accounts.list_users(session)
+    if as_json:
+        return print_json([asdict(user) for user in users])
+    rows = [
+        (u.name, u.full_name, ", ".join(u.roles), "yes" if u.enabled else "no", moment(u.signed_in_at))
+        for u in users
+    ]
+    return print_table(("User", "Full name", "Roles", "Enabled", "Last sign-in"), rows)
+
+
+@app.command()
+def change(
+    name: Name,
+    roles: Annotated[list[str] | None, _ROLE] = None,
+    full_name: Annotated[str | None, typer.Option(help="As the console shows it.")] = None,
+    enabled: Annotated[
+        bool | None, typer.Option("--enable/--disable", help="Whether she may sign in.")
+    ] = None,
+    reason: Reason = None,
+    config: Config = None,
+) -> None:
+    """Replace a user's roles or full name, or disable her."""
+    from cadnode.console.access.accounts import change_user
+
+    with site_from(config) as site:
+        change_user(site, operator(), name, reason, roles=roles or None, enabled=enabled, full_name=full_name)
+    typer.echo(f"Changed {name.lower()}.")
+
+
+@app.command()
+def password(name: Name, temporary: Temporary = False, reason: Reason = None, config: Config = None) -> None:
+    """Set a user's password. Her sessions, her tokens and any lock-out end."""
+    from cadnode.console.access.accounts import set_password
+
+    with site_from(config) as site:
+        set_password(site, operator(), name, _password(), reason, temporary=temporary)
+    typer.echo(f"Set the password of {name.lower()}.")
+
+
+@tokens.command()
+def create(
+    name: Name,
+    label: Annotated[str, typer.Option(help="What it is for.")] = "From the shell",
+    days: Annotated[int, typer.Option(min=1, max=730, help="How long it holds.")] = 90,
+    config: Config = None,
+) -> None:
+    """Print a new token, with which a program acts as this user."""
+    from cadnode.console.access.tokens import create_token
+
+    with site_from(config) as site:
+        typer.echo(create_token(site, operator(), name, label, days))
+
+
+@tokens.command("list")
+def list_tokens(config: Config = None, as_json: AsJson = False) -> None:
+    """List the tokens that are in force."""
+    from cadnode.console.access.tokens import live_tokens
+    from cadnode.console.wording import moment
+
+    with site_from(config) as site, site.db.read() as session:
+        live = live_tokens(session)
+    if as_json:
+        return print_json([asdict(token) for token in live])
+    rows = [(token.id, token.user, token.label, moment(token.expires_at)) for token in live]
+    return print_table(("Number", "User", "Label", "Expires"), rows)
+
+
+@tokens.command()
+def revoke(
+    number: Annotated[int, typer.Argument(min=1, max=2**31 - 1, help="From `cadnode tokens list`.")],
+    config: Config = None,
+) -> None:
+    """Revoke a token."""
+    from cadnode.console.access.tokens import revoke_token
+
+    with site_from(config) as site:
+        revoke_token(site, operator(), number)
+    typer.echo(f"Revoked token {number}.")

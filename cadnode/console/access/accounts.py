@@ -1,0 +1,132 @@
+"""Making and changing users. There is no user until someone makes the first in the shell."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
+
+from cadnode.console.access import throttle
+from cadnode.console.access.passwords import hash_password
+from cadnode.console.access.roles import Identity, Role, parse_roles
+from cadnode.store import audit
+from cadnode.store.site import Site
+from cadnode.store.tables import now
+from cadnode.store.trial_tables import SignIn, Token, User
+from cadnode.workflow.actions import ActionError
+from cadnode.workflow.trial.errors import Missing
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+    full_name: str
+    roles: tuple[Role, ...]
+    enabled: bool
+    signed_in_at: datetime | None
+
+
+def find_user(session: Session, name: str) -> User | None:
+    return session.scalar(select(User).filter_by(name=name.strip().lower()))
+
+
+def get_user(session: Session, name: str) -> User:
+    if (user := find_user(session, name)) is None:
+        raise Missing(f"No user is named {name!r}.")
+    return user
+
+
+def identity_of(user: User) -> Identity:
+    return Identity(user.id, user.name, user.full_name, parse_roles([user.roles]), user.temporary_password)
+
+
+def list_users(session: Session) -> list[Account]:
+    users = session.scalars(select(User).order_by(User.name))
+    return [Account(u.name, u.full_name, parse_roles([u.roles]), u.enabled, u.signed_in_at) for u in users]
+
+
+def add_user(
+    site: Site,
+    actor: str,
+    name: str,
+    roles: Iterable[str],
+    password: str,
+    full_name: str = "",
+    *,
+    temporary: bool = False,
+) -> None:
+    name = name.strip().lower()
+    if not re.fullmatch(r"[a-z0-9][a-z0-9._@-]{0,63}", name):
+        raise ActionError("A user name has up to 64 letters, digits and . _ @ -, without accents or spaces.")
+    user = User(
+        name=name,
+        full_name=full_name.strip(),
+        roles=" ".join(parse_roles(roles)),
+        enabled=True,
+        password_hash=hash_password(password, name),
+        temporary_password=temporary,
+    )
+    with site.db.write() as session:
+        if find_user(session, name):
+            raise ActionError(f"The name {name} is taken. Names are never used again.")
+        session.add(user)
+        audit.record(session, "user.created", actor=actor, user=name, new=_facts(user))
+
+
+def change_user(
+    site: Site,
+    actor: str,
+    name: str,
+    reason: str | None,
+    *,
+    roles: Iterable[str] | None = None,
+    enabled: bool | None = None,
+    full_name: str | None = None,
+) -> None:
+    with site.db.write() as session:
+        user = get_user(session, name)
+        old = _facts(user)
+        user.roles = user.roles if roles is None else " ".join(parse_roles(roles))
+        user.enabled = user.enabled if enabled is None else enabled
+        user.full_name = user.full_name if full_name is None else full_name.strip()
+        changed = {key: value for key, value in _facts(user).items() if value != old[key]}
+        if not changed:
+            raise ActionError("Nothing has been changed.")
+        # She could otherwise lift her own blindness, or lock out the last administrator.
+        if actor == f"user:{user.name}" and changed.keys() - {"full_name"}:
+            raise ActionError(
+                "Your own roles and access are for another administrator, or the shell, to change."
+            )
+        if not user.enabled:
+            _shut_out(session, user)
+        before = {key: old[key] for key in changed}
+        audit.record(
+            session, "user.changed", actor=actor, reason=reason, user=user.name, old=before, new=changed
+        )
+
+
+def set_password(
+    site: Site, actor: str, name: str, password: str, reason: str | None = None, *, temporary: bool = False
+) -> None:
+    """Ends all that the old password opened, tokens included, and any lock-out."""
+    hashed = hash_password(password, name.strip().lower())
+    with site.db.write() as session:
+        user = get_user(session, name)
+        user.password_hash, user.temporary_password = hashed, temporary
+        _shut_out(session, user)
+        throttle.forgive(session, user.name)
+        audit.record(
+            session, "user.password_changed", actor=actor, reason=reason, user=user.name, temporary=temporary
+        )
+
+
+def _shut_out(session: Session, user: User) -> None:
+    session.execute(delete(SignIn).filter_by(user_id=user.id))
+    session.execute(update(Token).filter_by(user_id=user.id, revoked_at=None).values(revoked_at=now()))
+
+
+def _facts(user: User) -> dict[str, Any]:
+    return {"full_name": user.full_name, "roles": user.roles.split(), "enabled": user.enabled}

@@ -1,0 +1,105 @@
+"""Signing in and out, and knowing a caller again by her cookie or token."""
+
+import secrets
+from datetime import timedelta
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from cadnode.console.access import throttle
+from cadnode.console.access.accounts import find_user, identity_of
+from cadnode.console.access.passwords import matches, secret_hash
+from cadnode.console.access.roles import Identity
+from cadnode.settings.schema import Console
+from cadnode.store import audit
+from cadnode.store.site import Site
+from cadnode.store.tables import now
+from cadnode.store.trial_tables import SignIn, Token, User
+
+LONGEST_SESSION = timedelta(hours=12)
+
+
+def idle_time(site: Site) -> timedelta:
+    return timedelta(minutes=(site.settings.console or Console()).idle_minutes)
+
+
+def check_password(site: Site, name: str, password: str, address: str) -> User | None:
+    """Raises Throttled. A failure is audited, under the name only if that is a user's."""
+    with site.db.write() as session:
+        locks, user = throttle.attempt(session, name, address), find_user(session, name)
+    right = matches(user.password_hash if user else None, password)
+    with site.db.write() as session:
+        if right and user and user.enabled:
+            throttle.forgive(session, name, address)
+            return user
+        actor, known = (f"user:{user.name}", user.name) if user else ("unknown", None)
+        reason = "No such user." if not user else "The user is disabled." if right else "Wrong password."
+        audit.record(session, "user.sign_in_failed", actor=actor, reason=reason, user=known, address=address)
+        if locks:
+            audit.record(session, "user.locked_out", actor=actor, user=known, address=address)
+    return None
+
+
+def sign_in(site: Site, name: str, password: str, address: str) -> str | None:
+    """The secret for her cookie."""
+    if (checked := check_password(site, name, password, address)) is None:
+        return None
+    secret = secrets.token_urlsafe(32)
+    with site.db.write() as session:
+        user = session.get_one(User, checked.id)
+        if not user.enabled or user.password_hash != checked.password_hash:  # changed during the check
+            return None
+        user.signed_in_at = now()
+        session.add(SignIn(secret_hash=secret_hash(secret), user_id=user.id, csrf=secrets.token_urlsafe(32)))
+        audit.record(session, "user.signed_in", actor=f"user:{user.name}", user=user.name, address=address)
+    return secret
+
+
+def sign_out(site: Site, secret: str) -> None:
+    with site.db.write() as session:
+        if row := session.get(SignIn, secret_hash(secret)):
+            _end(session, row, "user.signed_out")
+
+
+def end_idle_sessions(site: Site) -> None:
+    over = (SignIn.seen_at < now() - idle_time(site)) | (SignIn.created_at < now() - LONGEST_SESSION)
+    with site.db.read() as session:
+        if session.scalar(select(SignIn).where(over).limit(1)) is None:
+            return
+    with site.db.write() as session:
+        for row in session.scalars(select(SignIn).where(over)).all():
+            _end(session, row, "user.timed_out")
+
+
+def by_cookie(site: Site, secret: str, *, active: bool) -> tuple[Identity, str] | None:
+    """Who it is, and her CSRF token. A page that only checks for news is not `active`."""
+    with site.db.read() as session:
+        if (row := session.get(SignIn, secret_hash(secret))) is None or not row.user.enabled:
+            return None
+        identity, idle, age = identity_of(row.user), now() - row.seen_at, now() - row.created_at
+    if idle > idle_time(site) or age > LONGEST_SESSION:
+        end_idle_sessions(site)
+        return None
+    if active and idle > idle_time(site) / 100:  # else every thumbnail would cost a write
+        with site.db.write() as session:
+            if standing := session.get(SignIn, row.secret_hash):
+                standing.seen_at = now()
+    return identity, row.csrf
+
+
+def by_token(site: Site, secret: str) -> Identity | None:
+    live = select(Token).filter_by(secret_hash=secret_hash(secret), revoked_at=None)
+    with site.db.read() as session:
+        token = session.scalar(live.where(Token.expires_at > now()))
+        return identity_of(token.user) if token and token.user.enabled else None
+
+
+def note_unblinded(site: Site, identity: Identity) -> None:
+    """Should she become a reader later, her answers on what had arrived by now will not count as blind."""
+    with site.db.write() as session:
+        session.get_one(User, identity.id).unblinded_at = now()
+
+
+def _end(session: Session, row: SignIn, action: str) -> None:
+    audit.record(session, action, actor=f"user:{row.user.name}", user=row.user.name)
+    session.delete(row)

@@ -1,0 +1,119 @@
+"""The gate before every route: who calls, whether the request is her own, and whether she has the right."""
+
+import secrets
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException, Path, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from cadnode.console.access import sessions
+from cadnode.console.access.roles import RIGHTS, Identity, Right
+from cadnode.console.services import Services
+from cadnode.store.site import Site
+from cadnode.workflow.trial.sight import Person
+from cadnode.workflow.trial.worklist import LARGEST_ID
+
+API = "/api/v1"
+COOKIE = "cadnode_session"
+Id = Annotated[int, Path(ge=1, le=LARGEST_ID)]
+_bearer = HTTPBearer(auto_error=False, description="From `cadnode tokens create`, or from the account page.")
+
+
+class PasswordNeeded(Exception):
+    """She has yet to replace a password that someone else chose."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    request: Request
+    services: Services
+    identity: Identity
+    csrf: str | None
+    """Null for a program with a token."""
+
+    @property
+    def site(self) -> Site:
+        return self.services.site
+
+    @property
+    def person(self) -> Person:
+        return self.identity.person
+
+    @property
+    def actor(self) -> str:
+        return self.identity.actor
+
+    def record(self, action: str, /, **entry: Any) -> None:
+        """Audit a view. It comes before the answer: what cannot be audited is not shown."""
+        self.site.record(action, actor=self.actor, **entry)
+
+
+def services_of(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+def address_of(request: Request) -> str:
+    return request.client.host if request.client else "unknown"
+
+
+def same_secret(one: str, other: str) -> bool:
+    return bool(one) and secrets.compare_digest(one.encode(errors="replace"), other.encode(errors="replace"))
+
+
+def identify(
+    request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+) -> Caller:
+    services, csrf = services_of(request), None
+    if bearer:
+        identity = sessions.by_token(services.site, bearer.credentials)
+    else:
+        active = "x-background" not in request.headers
+        found = sessions.by_cookie(services.site, request.cookies.get(COOKIE, ""), active=active)
+        identity, csrf = found or (None, None)
+    if identity is None:
+        raise HTTPException(401, "Sign in, or give a valid token.", {"WWW-Authenticate": "Bearer"})
+    request.state.caller = caller = Caller(request, services, identity, csrf)
+    if csrf and request.method != "GET" and not same_secret(csrf, request.headers.get("x-csrf-token", "")):
+        raise HTTPException(403, "The request did not come from this console's own page. Reload the page.")
+    return caller
+
+
+class Needs:
+    """A dependency that lets in the holders of one right, or with none, every user."""
+
+    def __init__(self, right: Right | None = None) -> None:
+        self.right = right
+
+    @property
+    def roles(self) -> list[str]:
+        return [role for role, rights in RIGHTS.items() if self.right in (None, *rights)]
+
+    def __call__(self, caller: Annotated[Caller, Depends(identify)]) -> Caller:
+        if caller.identity.temporary_password and caller.csrf:
+            raise PasswordNeeded
+        if self.right and not caller.identity.may(self.right):
+            # The route's pattern, since a path holds whatever was typed.
+            route = caller.request.scope["route"].path
+            caller.record("access.denied", route=f"{caller.request.method} {route}", right=self.right)
+            raise HTTPException(403, f"This is for the role {' or '.join(self.roles)}.")
+        if self.right and caller.identity.sees_every_answer:
+            sessions.note_unblinded(caller.site, caller.identity)
+        return caller
+
+
+Known = Annotated[Caller, Depends(identify)]
+Anyone = Annotated[Caller, Depends(Needs())]
+MayView = Annotated[Caller, Depends(Needs("studies"))]
+MayUpload = Annotated[Caller, Depends(Needs("upload"))]
+MayRepair = Annotated[Caller, Depends(Needs("repair"))]
+MayRead = Annotated[Caller, Depends(Needs("read"))]
+MaySeeAgreement = Annotated[Caller, Depends(Needs("agreement"))]
+MayReconcile = Annotated[Caller, Depends(Needs("reconcile"))]
+MayExport = Annotated[Caller, Depends(Needs("export"))]
+MayTryModels = Annotated[Caller, Depends(Needs("models"))]
+MayPromote = Annotated[Caller, Depends(Needs("promote"))]
+MayAudit = Annotated[Caller, Depends(Needs("audit"))]
+MaySeeHealth = Annotated[Caller, Depends(Needs("health"))]
+MayManageUsers = Annotated[Caller, Depends(Needs("users"))]

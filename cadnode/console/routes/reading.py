@@ -1,0 +1,99 @@
+"""Blind reading, and corrections afterwards."""
+
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Response
+from fastapi.responses import RedirectResponse
+
+from cadnode.console.bodies import Body, Done, PluginName, Reason
+from cadnode.console.callers import API, Id, MayRead, MayView
+from cadnode.console.rendering import page
+from cadnode.console.routes.studies import get_study
+from cadnode.sdk import Findings
+from cadnode.store.tables import ImageRow, StudyRow
+from cadnode.workflow.trial import correcting
+from cadnode.workflow.trial.answers import Answer, plugin_info
+from cadnode.workflow.trial.errors import Missing, fetch
+from cadnode.workflow.trial.reading import record_reading
+from cadnode.workflow.trial.sight import Sight
+from cadnode.workflow.trial.worklist import Filter, worklist
+
+api, pages = APIRouter(prefix=API, tags=["Reading"]), APIRouter()
+
+
+class NewReading(Body):
+    plugin: PluginName
+    answer: Answer
+    reason: Reason = ""
+    amend: bool = False
+
+
+class Proposal(Body):
+    plugin: PluginName
+    correction: correcting.Correction
+
+
+class NewCorrection(Proposal):
+    reason: Reason
+
+
+@pages.get("/read")
+def next_study(caller: MayRead) -> Response:
+    with caller.site.db.read() as session:
+        waiting = worklist(session, caller.person, Filter(to_read=True, limit=1)).studies
+    return RedirectResponse(f"/studies/{waiting[0].id}/read" if waiting else "/studies?to_read=true", 303)
+
+
+@pages.get("/studies/{study_id}/read")
+def next_image(caller: MayRead, study_id: Id) -> Response:
+    with caller.site.db.read() as session:
+        waiting = Sight(session, caller.person, fetch(session, StudyRow, study_id, "study")).to_read()
+    places = [f"/images/{image.id}?{urlencode({'plugin': run.plugin})}" for run, image in waiting]
+    return RedirectResponse(places[0] if places else f"/studies/{study_id}", 303)
+
+
+@pages.get("/images/{image_id}")
+def viewer_page(caller: MayView, image_id: Id, plugin: str = "") -> Response:
+    with caller.site.db.read() as session:
+        study_id = fetch(session, ImageRow, image_id, "image").study_id
+    dossier = get_study(caller, study_id)
+    image = next(image for image in dossier.images if image.id == image_id)
+    if image.purged:
+        raise Missing("Retention has removed this image.")
+    case = next((case for case in image.cases if plugin in ("", case.plugin)), None)
+    info = plugin_info(case.plugin) if case else None
+    if not (case and case.readable and caller.person.is_reader):
+        mode = "view"
+    elif not case.answered:
+        mode = "read"
+    else:
+        mode = "correct" if case.standing and case.standing.findings else "view"
+    scales = {scale.name: scale.code.meaning for scale in info.scales} if info else {}
+    shown = {"dossier": dossier, "image": image, "case": case, "info": info, "scales": scales}
+    return page(caller.request, "viewer", 200, mode=mode, **shown)
+
+
+@api.post("/images/{image_id}/readings")
+def add_reading(caller: MayRead, image_id: Id, body: NewReading) -> Done:
+    """Give her answer on an image. The first is final; with `amend` and a reason she may add another."""
+    site, person = caller.site, caller.person
+    record_reading(site, person, image_id, body.plugin, body.answer, body.reason, amend=body.amend)
+    return Done("Your amendment is recorded." if body.amend else "Your answer is recorded.")
+
+
+@api.post("/images/{image_id}/rescore")
+def rescore(caller: MayRead, image_id: Id, body: Proposal) -> Findings:
+    """What a correction would make of the findings. Nothing is stored."""
+    pool = caller.services.analysts
+    return correcting.rescored(caller.site, pool, caller.person, image_id, body.plugin, body.correction)
+
+
+@api.post("/images/{image_id}/corrections")
+def add_correction(caller: MayRead, image_id: Id, body: NewCorrection) -> Done:
+    """Move landmarks, or accept, reject and add marks. A report that replaces the last one follows."""
+    site, pool = caller.site, caller.services.analysts
+    revision = correcting.correct(
+        site, pool, caller.person, image_id, body.plugin, body.correction, body.reason
+    )
+    caller.services.wake()
+    return Done(f"Your correction is recorded. Revision {revision} replaces the last report.")

@@ -1,0 +1,168 @@
+"""Daily work: the worklist, a study with its images and results, and repairs."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, get_args
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import FileResponse
+from pydantic import Field
+
+from cadnode.console.bodies import Done, PluginName, Why
+from cadnode.console.callers import API, Caller, Id, MayRepair, MayView
+from cadnode.console.pictures import Size
+from cadnode.console.rendering import gives, page
+from cadnode.reports.record import Outcome
+from cadnode.store.tables import ImageRow, Result, StudyRow, StudyState, now
+from cadnode.workflow import actions
+from cadnode.workflow.trial.dossier import Dossier, dossier
+from cadnode.workflow.trial.errors import Blinded, Missing, fetch, required
+from cadnode.workflow.trial.search import catch_up
+from cadnode.workflow.trial.sight import Sight
+from cadnode.workflow.trial.worklist import Filter, Worklist, worklist
+
+api, pages = APIRouter(prefix=API, tags=["Studies"]), APIRouter()
+Wanted = Annotated[Filter, Query()]
+
+
+class Reprocess(Why):
+    plugin: PluginName | None = Field(default=None, description="Only this one; by default all.")
+
+
+class Release(Why):
+    image_id: int = Field(description="An image of the patient whose study it is.")
+
+
+class Choice(Why):
+    image_id: int = Field(description="The one that counts, of those under one SOP Instance UID.")
+
+
+@dataclass(frozen=True)
+class Progress:
+    state: StudyState
+
+
+@pages.get("/studies")
+def worklist_page(caller: MayView, wanted: Wanted) -> Response:
+    choices = {"states": get_args(StudyState), "outcomes": get_args(Outcome)}
+    return page(caller.request, "worklist", 200, wanted=wanted, found=list_studies(caller, wanted), **choices)
+
+
+@pages.get("/studies/{study_id}")
+def study_page(caller: MayView, study_id: Id) -> Response:
+    return page(caller.request, "study", dossier=get_study(caller, study_id))
+
+
+@api.get("/studies")
+def list_studies(caller: MayView, wanted: Wanted) -> Worklist:
+    """Search and filter the studies, newest first."""
+    if wanted.q:
+        catch_up(caller.site)
+    with caller.site.db.read() as session:
+        found = worklist(session, caller.person, wanted)
+    caller.record("studies.listed", searched=bool(wanted.q), study_ids=[line.id for line in found.studies])
+    return found
+
+
+@api.get("/studies/{study_id}")
+def get_study(caller: MayView, study_id: Id) -> Dossier:
+    """Its images, findings, readings, results, deliveries and history."""
+    with caller.site.db.read() as session:
+        found = dossier(caller.site, session, caller.person, fetch(session, StudyRow, study_id, "study"))
+    caller.record("study.viewed", study_uid=found.study.study_uid, blinded=found.study.blinded)
+    return found
+
+
+@api.get("/studies/{study_id}/state")
+def get_state(caller: MayView, study_id: Id) -> Progress:
+    """Only its state: for polling, which is not audited."""
+    with caller.site.db.read() as session:
+        return Progress(fetch(session, StudyRow, study_id, "study").state)
+
+
+@api.post("/studies/{study_id}/retry")
+def retry(caller: MayRepair, study_id: Id, body: Why) -> Done:
+    """Try again what failed or waits."""
+    actions.retry(caller.site, _uid(caller, study_id), caller.actor, required(body.reason))
+    return _queued(caller, "What failed or waited is being tried again.")
+
+
+@api.post("/studies/{study_id}/reprocess")
+def reprocess(caller: MayRepair, study_id: Id, body: Reprocess) -> Done:
+    """Analyse again under today's settings and models. Readers' corrections carry over."""
+    actions.reprocess(caller.site, _uid(caller, study_id), caller.actor, required(body.reason), body.plugin)
+    return _queued(caller, "The study is queued for a new analysis.")
+
+
+@api.post("/studies/{study_id}/release")
+def release(caller: MayRepair, study_id: Id, body: Release) -> Done:
+    """Settle whose study it is, when it is held for carrying two patient IDs."""
+    with caller.site.db.read() as session:
+        study = fetch(session, StudyRow, study_id, "study")
+        owner = next((image.patient_id for image in study.images if image.id == body.image_id), None)
+    if owner is None:
+        raise Missing("There is no such image in this study.")
+    actions.release(caller.site, study.uid, owner, caller.actor, required(body.reason))
+    return _queued(caller, "The study is released.")
+
+
+@api.post("/studies/{study_id}/choose-image")
+def choose_image(caller: MayRepair, study_id: Id, body: Choice) -> Done:
+    """Settle which of two different images under one UID counts."""
+    actions.choose_image(
+        caller.site, _uid(caller, study_id), body.image_id, caller.actor, required(body.reason)
+    )
+    return _queued(caller, "That image now counts.")
+
+
+@api.get("/images/{image_id}/picture", **gives("image/jpeg"))
+def get_picture(caller: MayView, image_id: Id, size: Literal["thumbnail", "full"] = "full") -> Response:
+    """The image as a viewer shows it, without marks."""
+    return Response(_picture(caller, image_id, size), media_type="image/jpeg")
+
+
+@pages.get("/images/{image_id}/levels")
+def get_levels(caller: MayView, image_id: Id) -> Response:
+    """For the viewer's own use."""
+    content = _picture(caller, image_id, "levels")
+    return Response(content, media_type="application/octet-stream", headers={"content-encoding": "gzip"})
+
+
+@api.get("/results/{result_id}", **gives("application/dicom"))
+def download_result(caller: MayView, result_id: Id) -> Response:
+    """A DICOM result, byte for byte as it was sent."""
+    with caller.site.db.read() as session:
+        result = session.get(Result, result_id)
+        seen = result is not None and Sight(session, caller.person, result.run.study).sees(result.run)
+        # One answer for both cases, since the mere number of a study's results tells what was found.
+        if caller.person.is_reader and not seen:
+            raise Blinded("This is no result of a study that you have read.")
+        if result is None or not (path := caller.site.spool.result(result.sha256)).is_file():
+            raise Missing("There is no such result.")
+        study_uid = result.run.study.uid
+    caller.record("result.downloaded", study_uid=study_uid, sop_instance_uid=result.sop_instance_uid)
+    return FileResponse(path, media_type="application/dicom", filename=f"{result.kind}-{result.id}.dcm")
+
+
+def _picture(caller: Caller, image_id: int, size: Size) -> bytes:
+    with caller.site.db.read() as session:
+        image = fetch(session, ImageRow, image_id, "image")
+        study_uid = image.study.uid
+    if image.purged_at:
+        raise Missing("Retention has removed this image.")
+    picture = caller.services.pictures.get(caller.site.spool.image(image.sha256), size)
+    # Each study page asks for its thumbnails anew; one entry an hour says as much.
+    key = f"{caller.actor}:{image.id}:{now():%Y%m%d%H}" if size == "thumbnail" else None
+    caller.record(
+        "image.viewed", key=key, study_uid=study_uid, sop_instance_uid=image.sop_instance_uid, size=size
+    )
+    return picture
+
+
+def _uid(caller: Caller, study_id: int) -> str:
+    with caller.site.db.read() as session:
+        return fetch(session, StudyRow, study_id, "study").uid
+
+
+def _queued(caller: Caller, message: str) -> Done:
+    caller.services.wake()
+    return Done(message)

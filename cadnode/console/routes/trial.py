@@ -1,0 +1,117 @@
+"""The trial as a whole: agreement, a patient's visits, reconciliation and the statistician's export."""
+
+import tempfile
+from contextlib import ExitStack
+from datetime import date
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from cadnode.console.bodies import Body, Done, Reason, Why
+from cadnode.console.callers import API, Caller, Id, MayExport, MayReconcile, MaySeeAgreement, MayView
+from cadnode.console.rendering import gives, page, zip_download
+from cadnode.store.tables import StudyRow
+from cadnode.workflow.checks import enabled_plugins
+from cadnode.workflow.trial.agreement import Agreement, agreement, last_read
+from cadnode.workflow.trial.dictionary import TABLES
+from cadnode.workflow.trial.errors import fetch
+from cadnode.workflow.trial.export import export_trial
+from cadnode.workflow.trial.patients import freeze
+from cadnode.workflow.trial.period import Period
+from cadnode.workflow.trial.reconciliation import Reconciliation, reconcile
+from cadnode.workflow.trial.visits import Timeline, timeline
+
+api, pages = APIRouter(prefix=API, tags=["Trial"]), APIRouter()
+
+
+class Recount(Period):
+    fresh: bool = False
+
+
+class Purpose(Body):
+    reason: Reason = ""
+
+
+@pages.get("/agreement")
+def agreement_page(caller: MaySeeAgreement, plugin: str = "", fresh: bool = False) -> Response:
+    plugins = enabled_plugins(caller.site.settings)
+    with caller.site.db.read() as session:
+        plugin = plugin or last_read(session, plugins)
+    return page(caller.request, "agreement", agreement=_agreement(caller, plugin, fresh), plugins=plugins)
+
+
+@pages.get("/reconciliation")
+def reconciliation_page(caller: MayReconcile, period: Annotated[Recount, Query()]) -> Response:
+    return page(
+        caller.request, "reconciliation", period=period, books=_reconcile(caller, period, period.fresh)
+    )
+
+
+@pages.get("/studies/{study_id}/patient")
+def patient_page(caller: MayView, study_id: Id) -> Response:
+    return page(caller.request, "patient", study_id=study_id, patient=get_patient(caller, study_id))
+
+
+@pages.get("/export")
+def export_page(caller: MayExport) -> Response:
+    return page(caller.request, "export", tables=TABLES)
+
+
+@api.get("/agreement/{plugin}")
+def get_agreement(caller: MaySeeAgreement, plugin: str) -> Agreement:
+    """Weighted kappa and confusion matrices for each pair of raters. A reader's cover what she has read."""
+    return _agreement(caller, plugin, fresh=True)
+
+
+@api.get("/reconciliation")
+def get_reconciliation(caller: MayReconcile, period: Annotated[Period, Query()]) -> Reconciliation:
+    """What became of every study received."""
+    return _reconcile(caller, period, fresh=True)
+
+
+@api.get("/studies/{study_id}/patient")
+def get_patient(caller: MayView, study_id: Id) -> Timeline:
+    """The scores of this study's patient at each of her visits."""
+    names = caller.services.names
+    with caller.site.db.read() as session:
+        study = fetch(session, StudyRow, study_id, "study")
+        found = timeline(session, caller.person, names, study)
+    caller.record("patient.viewed", study_uid=study.uid, study_ids=sorted({v.study_id for v in found.visits}))
+    return found
+
+
+@api.post("/studies/{study_id}/patient/freeze")
+def freeze_patient(caller: MayExport, study_id: Id, body: Why) -> Done:
+    """Keep this study's patient out of every training set, for comparing models. It cannot be undone."""
+    with caller.site.db.read() as session:
+        patient_id = fetch(session, StudyRow, study_id, "study").patient_id
+    freeze(caller.site, patient_id, caller.actor, body.reason)
+    return Done("The patient is frozen.")
+
+
+@api.post("/exports", **gives("application/zip"))
+def export_tables(caller: MayExport, body: Purpose | None = None) -> Response:
+    """Pseudonymised CSV tables with their data dictionary. A reader's hold only what she has read."""
+    with ExitStack() as stack:
+        file = stack.enter_context(tempfile.TemporaryFile(dir=caller.site.spool.scratch))
+        export_trial(caller.site, caller.person, file, body.reason or None if body else None)
+        stack.pop_all()
+    return zip_download(file, f"trial-{date.today()}.zip")
+
+
+def _agreement(caller: Caller, plugin: str, fresh: bool) -> Agreement:
+    count = partial(agreement, person=caller.person, plugin=plugin)
+    found = caller.services.counts.get(("agreement", plugin, caller.person.reader_id), count, fresh=fresh)
+    caller.record("trial.viewed", page="agreement", plugin=plugin)
+    return found
+
+
+def _reconcile(caller: Caller, period: Period, fresh: bool) -> Reconciliation:
+    blind = caller.person.is_reader
+    count = partial(reconcile, period=period, blind=blind)
+    found = caller.services.counts.get(
+        ("reconciliation", period.since, period.until, blind), count, fresh=fresh
+    )
+    caller.record("trial.viewed", page="reconciliation", since=period.since, until=period.until)
+    return found

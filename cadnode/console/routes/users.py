@@ -1,0 +1,86 @@
+"""Administration: users, and the node's health."""
+
+from fastapi import APIRouter, Response
+from pydantic import Field
+
+from cadnode.console.access import accounts
+from cadnode.console.access.roles import ROLES, Role
+from cadnode.console.access.tokens import live_tokens
+from cadnode.console.bodies import Body, Done, Why
+from cadnode.console.callers import API, MayManageUsers, MaySeeHealth
+from cadnode.console.rendering import page
+from cadnode.workflow.actions import ActionError
+from cadnode.workflow.trial.errors import required
+from cadnode.workflow.trial.health import Health, health
+
+api, pages = APIRouter(prefix=API, tags=["Administration"]), APIRouter()
+
+
+class NewUser(Body):
+    name: str
+    full_name: str = Field(default="", max_length=100)
+    roles: list[Role]
+    password: str = Field(description="Temporary: she replaces it when she first signs in.")
+
+
+class UserChange(Why):
+    full_name: str | None = Field(default=None, max_length=100)
+    roles: list[Role] | None = None
+    enabled: bool | None = None
+
+
+class PasswordReset(Why):
+    password: str = Field(description="Temporary: she replaces it when she next signs in.")
+
+
+@pages.get("/users")
+def users_page(caller: MayManageUsers) -> Response:
+    with caller.site.db.read() as session:
+        tokens = live_tokens(session)
+    return page(caller.request, "users", users=list_users(caller), roles=ROLES, tokens=tokens)
+
+
+@pages.get("/health")
+def health_page(caller: MaySeeHealth) -> Response:
+    return page(caller.request, "health", health=get_health(caller))
+
+
+@api.get("/health")
+def get_health(caller: MaySeeHealth) -> Health:
+    """Nodes, queues, destinations, disk and models."""
+    with caller.site.db.read() as session:
+        return health(caller.site, session)
+
+
+@api.get("/users")
+def list_users(caller: MayManageUsers) -> list[accounts.Account]:
+    """Every user, disabled ones too."""
+    with caller.site.db.read() as session:
+        return accounts.list_users(session)
+
+
+@api.post("/users")
+def add_user(caller: MayManageUsers, body: NewUser) -> Done:
+    """Make a user."""
+    site, actor = caller.site, caller.actor
+    accounts.add_user(site, actor, body.name, body.roles, body.password, body.full_name, temporary=True)
+    return Done("The user is made, and will be asked for a new password at the first sign-in.")
+
+
+@api.patch("/users/{name}")
+def change_user(caller: MayManageUsers, name: str, body: UserChange) -> Done:
+    """Change another user's roles or full name, or disable her."""
+    changes = body.model_dump(exclude={"reason"})
+    accounts.change_user(caller.site, caller.actor, name, required(body.reason), **changes)
+    return Done("The user is changed.")
+
+
+@api.post("/users/{name}/password")
+def reset_password(caller: MayManageUsers, name: str, body: PasswordReset) -> Done:
+    """Give another user a temporary password. Her sessions, tokens and any lock-out end."""
+    if name.strip().lower() == caller.identity.name:
+        raise ActionError("Change your own password on your account page.")
+    accounts.set_password(
+        caller.site, caller.actor, name, body.password, required(body.reason), temporary=True
+    )
+    return Done("The temporary password is set.")

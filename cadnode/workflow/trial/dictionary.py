@@ -1,0 +1,73 @@
+"""The statistician's tables. This one description gives both their headers and the data dictionary."""
+
+FORMAT = 1
+
+_KEYS = {
+    "patient": ("text", "The patient's pseudonym, alike in every export of this site."),
+    "study": ("text", "The study's pseudonym."),
+}
+_IMAGE = _KEYS | {
+    "image": ("text", "The image's pseudonym, which is also its name in a training set."),
+    "plugin": ("text", "The plugin that the image was routed to."),
+}
+_RATER = {
+    "rater": ("text", "machine, or a reader's pseudonym."),
+    "kind": (
+        "text",
+        "original: the machine's own answer in the standing revision. corrected: that answer after readers' "
+        "corrections. at_reading: the machine's answer when the image was first read blind, which the "
+        "agreement page uses. blind: a reader's first answer. unblinded: a first answer by someone who could "
+        "have seen the machine's. amended: a reader's latest later answer.",
+    ),
+}
+
+TABLES: dict[str, dict[str, tuple[str, str]]] = {
+    "studies": _KEYS
+    | {
+        "visit_day": (
+            "integer",
+            "Days since the patient's first dated study. Empty if the study has no date.",
+        ),
+        "state": ("text", "receiving, held, analysing, delivering, done, failed or ignored."),
+        "images": ("integer", "Images that count."),
+        "ignored_objects": ("integer", "Objects that no plugin wanted, which were not kept."),
+        "cohort": ("text", "frozen (for comparing models), training, or empty if not yet drawn."),
+    },
+    "images": _IMAGE
+    | {
+        "modality": ("text", "The DICOM Modality."),
+        "laterality": ("text", "L, R, B or empty."),
+        "view": ("text", "Such as CC or MLO."),
+        "status": ("text", "ok, skipped (not the plugin's kind), refused (unfit to judge) or failed."),
+        "revision": ("integer", "The standing revision of the study's result."),
+        "model": ("text", "The hash of the model."),
+        "corrected": ("integer", "1 if a reader corrected the findings, else 0."),
+        "readers": ("integer", "Readers who have answered."),
+    },
+    "scores": _IMAGE
+    | _RATER
+    | {
+        "scale": ("text", "See the rows for scales in this dictionary."),
+        "grade": ("integer", "Empty if the reader found the image unfit to judge."),
+        "probability": ("number", "The machine's probability of that grade."),
+        "calibrated": ("integer", "1 if the machine's score was fitted to grades of real patients, else 0."),
+    },
+    "marks": _IMAGE
+    | _RATER
+    | {
+        "x0": ("number", "The left edge of the box around the cluster, in pixels."),
+        "y0": ("number", "Its top edge."),
+        "x1": ("number", "Its right edge."),
+        "y1": ("number", "Its bottom edge."),
+        "certainty": ("number", "The machine's, from 0 to 100."),
+        "shown": ("integer", "0 for a mark too weak for the recommended operating point, else 1."),
+        "review": ("text", "accepted or added by a reader, or empty. A rejected mark has no corrected row."),
+    },
+    "measurements": _IMAGE
+    | {
+        "kind": ("text", "original or corrected."),
+        "name": ("text", "See the rows for measurements in this dictionary."),
+        "value": ("number", "In `unit`."),
+        "unit": ("text", "A UCUM code."),
+    },
+}

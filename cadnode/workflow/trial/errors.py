@@ -1,0 +1,29 @@
+"""Two kinds of ActionError that a caller may want to tell apart."""
+
+from typing import TypeVar
+
+from sqlalchemy.orm import Session
+
+from cadnode.workflow.actions import ActionError
+
+Row = TypeVar("Row")
+
+
+class Missing(ActionError):
+    """There is no such thing."""
+
+
+class Blinded(ActionError):
+    """It would show a reader an answer before her own is in."""
+
+
+def fetch(session: Session, table: type[Row], key: object, what: str) -> Row:
+    if (row := session.get(table, key)) is None:
+        raise Missing(f"There is no such {what}.")
+    return row
+
+
+def required(reason: str | None) -> str:
+    if not reason or not reason.strip():
+        raise ActionError("Give a reason, for the audit log.")
+    return reason.strip()

@@ -1,0 +1,92 @@
+"""The audit log a page at a time, newest first."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pydantic import Field
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from cadnode.store.tables import AuditEntry, StudyRow
+from cadnode.store.trial_tables import Reading
+from cadnode.workflow.trial.period import Period
+from cadnode.workflow.trial.sight import Person, Sight
+
+
+class TrailFilter(Period):
+    actor: str = Field(
+        default="", max_length=300, description="Such as user:NAME, dicom:AE_TITLE or cadnode."
+    )
+    action: str = Field(default="", max_length=100)
+    study_uid: str = Field(default="", max_length=300)
+    before: int | None = Field(default=None, ge=1, le=2**62, description="`next` of the page before.")
+    limit: int = Field(default=50, ge=1, le=1000)
+
+
+@dataclass(frozen=True)
+class Entry:
+    seq: int
+    time: datetime
+    actor: str
+    action: str
+    study_uid: str | None
+    reason: str | None
+    details: dict[str, Any]
+    hash: str
+
+
+@dataclass(frozen=True)
+class Trail:
+    entries: list[Entry]
+    next: int | None
+
+
+def trail(session: Session, person: Person, wanted: TrailFilter) -> Trail:
+    """A reader gets no entry of a study that she has yet to read: even its action can be an answer."""
+    fields = {"actor": wanted.actor, "action": wanted.action, "study_uid": wanted.study_uid}
+    query = select(AuditEntry).filter_by(
+        **{name: text.strip() for name, text in fields.items() if text.strip()}
+    )
+    if wanted.before:
+        query = query.where(AuditEntry.seq < wanted.before)
+    if person.is_reader:
+        query = query.where(AuditEntry.study_uid.is_(None) | AuditEntry.study_uid.in_(_open(session, person)))
+    query = query.where(*wanted.logged()).order_by(AuditEntry.seq.desc()).limit(wanted.limit + 1)
+    entries = [
+        Entry(
+            e.seq,
+            datetime.fromisoformat(e.time),
+            e.actor,
+            e.action,
+            e.study_uid,
+            e.reason,
+            _details(e),
+            e.hash,
+        )
+        for e in session.scalars(query)
+    ]
+    return Trail(entries[: wanted.limit], entries[-2].seq if len(entries) > wanted.limit else None)
+
+
+def known_actions(session: Session) -> list[str]:
+    """One step through the index for each, where DISTINCT would read it all."""
+    found, first = [""], select(AuditEntry.action).order_by(AuditEntry.action).limit(1)
+    while action := session.scalar(first.where(AuditEntry.action > found[-1])):
+        found.append(action)
+    return found[1:]
+
+
+def _details(entry: AuditEntry) -> dict[str, Any]:
+    """An entry that has been tampered with is the one that an auditor most needs to see."""
+    try:
+        return dict(json.loads(entry.details))
+    except (TypeError, ValueError):
+        return {"unreadable": entry.details}
+
+
+def _open(session: Session, person: Person) -> list[str]:
+    read = select(Reading.study_id).filter_by(reader_id=person.reader_id)
+    studies = session.scalars(select(StudyRow).where(StudyRow.id.in_(read)))
+    return [study.uid for study in studies if all(map(Sight(session, person, study).sees, study.runs))]
