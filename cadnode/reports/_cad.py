@@ -22,7 +22,7 @@ _REVIEWS = {"accepted": "Accepted by a reader", "added": "Added by a reader, not
 
 
 def cad_report(report: Report) -> Dataset:
-    ds = report.new_object("sr", MammographyCADSRStorage, report.flagged("CAD report"))
+    ds = report.new_object("sr", MammographyCADSRStorage, report.flagged("report"))
     add_general(ds, report, "sr")
     library = content.container("CONTAINS", codes.IMAGE_LIBRARY, map(_library_entry, report.subjects))
     analyses = content.code("CONTAINS", codes.SUMMARY_OF_ANALYSES, codes.NOT_ATTEMPTED)

@@ -146,7 +146,7 @@ def test_series_are_numbered_and_described(tmp_path):
         (ds.SeriesNumber, ds.Modality, ds.SeriesDescription) for ds in read(marked(tmp_path).write(tmp_path))
     }
     assert sorted(listed) == [
-        (9101, "SR", "Calcifications CAD report (research)"),
+        (9101, "SR", "Calcifications report (research)"),
         (9102, "SR", "Calcifications marks (research)"),
         (9103, "OT", "Calcifications summary (research)"),
         (9104, "PR", "Calcifications overlay (research)"),
@@ -160,7 +160,7 @@ def test_results_sort_after_the_images(tmp_path, highest, expected):
     info = DETECTOR.model_copy(update={"title": "É" * 32})
     (ds,) = case(tmp_path, info, *images).read(tmp_path, "sr", revision=2)
     assert ds.SeriesNumber == expected
-    assert ds.SeriesDescription.endswith("É... CAD report, FAILED v2 (research)")
+    assert ds.SeriesDescription.endswith("É... report, FAILED v2 (research)")
 
 
 def test_a_revision_names_what_it_replaces_and_who_corrected_it(made, tmp_path):

@@ -95,8 +95,8 @@ class _Site(SimpleHTTPRequestHandler):
 
 
 @contextmanager
-def ohif(pacs, width=1500, height=900):
-    """A Playwright page whose base URL is an OHIF that reads from `pacs`."""
+def ohif(pacs):
+    """Yields a function that opens a Playwright page, whose base URL is an OHIF that reads from `pacs`."""
     chromium, site = need("chromium"), partial(_Site, directory=built_viewer())
     with (
         ThreadingHTTPServer(("127.0.0.1", 0), site) as server,
@@ -104,15 +104,20 @@ def ohif(pacs, width=1500, height=900):
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=chromium, args=_BROWSER_OPTIONS) as browser,
     ):
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
+
+        def new_page(width=1300, height=900, **options):
             page = browser.new_page(
                 base_url=f"http://127.0.0.1:{server.server_port}",
                 viewport={"width": width, "height": height},
                 service_workers="block",
+                **options,
             )
             page.set_default_timeout(180_000)
-            page.add_init_script("localStorage.setItem('shownTours', '[\"basicViewerTour\"]')")
-            yield page
+            page.add_init_script("""localStorage.setItem('shownTours', '["basicViewerTour"]')""")
+            return page
+
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield new_page
         finally:
             server.shutdown()

@@ -71,8 +71,14 @@ def pacs(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def page(pacs):
-    with ohif(pacs) as page:
+def new_page(pacs):
+    with ohif(pacs) as new_page:
+        yield new_page
+
+
+@pytest.fixture
+def page(new_page):
+    with new_page() as page:
         yield page
 
 
@@ -191,7 +197,9 @@ def test_an_image_whose_rows_fill_no_whole_bytes(page, pacs, tmp_path):
     assert_segments(page, "segments", screen, [c.outline for c in found.clusters])
 
 
-def test_the_marks_and_the_summary_hang_side_by_side(page, calcifications):
+def test_the_marks_and_the_summary_hang_side_by_side(new_page, calcifications):
+    path = os.environ.get("CADNODE_SCREENSHOT")
+    page = new_page(1800, 760, device_scale_factor=2 if path else 1)
     open_study(page, calcifications["study_uid"])
     page.evaluate("commandsManager.runCommand('setViewportGridLayout', {numRows: 1, numCols: 2})")
     rendered = (
@@ -202,9 +210,11 @@ def test_the_marks_and_the_summary_hang_side_by_side(page, calcifications):
     thumbnail(page, " marks").drag_to(panes.first)
     panes.first.locator("svg polyline").wait_for(state="attached")
     thumbnail(page, "summary").drag_to(panes.last)
-    expect(panes.last).to_contain_text("Calcifications summary", timeout=180_000)
+    expect(panes.last).to_contain_text("summary", timeout=180_000)
     page.wait_for_function(rendered)
     expect(panes.first).to_contain_text("Certainty of Finding", timeout=180_000)
-    if path := os.environ.get("CADNODE_SCREENSHOT"):
-        page.wait_for_timeout(3000)
-        PIL.Image.open(io.BytesIO(page.screenshot())).convert("RGB").quantize(256).save(path, optimize=True)
+    if path:
+        page.evaluate("services.cineService.setIsCineEnabled(false)")
+        page.wait_for_timeout(5000)
+        picture = PIL.Image.open(io.BytesIO(page.screenshot())).convert("RGB").reduce(2)
+        picture.save(path, optimize=True)
