@@ -1,6 +1,7 @@
 """Reading a training set. docs/cosmesis-training.md has the layout."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -65,7 +66,7 @@ def read_set(folder: Path) -> TrainingSet:
     for table in tables:
         for row in read_table(folder / table, ["id"]):
             case = _case(row, images, tracings)
-            if cases.setdefault(str(case.image or case.name).casefold(), case) is not case:
+            if cases.setdefault(_key(str(case.image or case.name)), case) is not case:
                 raise row.error("id", "is listed twice")
     if not cases:
         raise InputError(f"{folder / tables[0]} has no rows under its header")
@@ -86,8 +87,8 @@ def _images(folder: Path) -> dict[str, set[Path]]:
     images = defaultdict(set)
     for path in folder.rglob("*"):
         if path.is_file():
-            images[path.name.casefold()].add(path)
-            images[path.stem.casefold()].add(path)
+            images[_key(path.name)].add(path)
+            images[_key(path.stem)].add(path)
     return images
 
 
@@ -95,7 +96,7 @@ def _tracings(path: Path) -> dict[str, Tracing]:
     tracings: dict[str, Tracing] = {}
     for where, record in read_records(path) if path.exists() else ():
         tracing = parse_tracing(where, record)
-        if tracings.setdefault(str(tracing.id).strip().casefold(), tracing) is not tracing:
+        if tracings.setdefault(_key(str(tracing.id)), tracing) is not tracing:
             raise InputError(f"{where}: the id {tracing.id!r} is used twice")
     return tracings
 
@@ -108,11 +109,11 @@ def _case(row: Row, images: dict[str, set[Path]], tracings: dict[str, Tracing]) 
         raise InputError(
             f"{row.where} names no patient: fill in a column named patient, which splits the folds"
         )
-    files = sorted(images.get(row["id"].casefold(), ()))
+    files = sorted(images.get(_key(row["id"]), ()))
     if len(files) > 1:
         raise row.error("id", f"fits more than one file: {', '.join(map(str, files))}")
     keys = [row["id"], *(name for file in files for name in (file.stem, file.name))]
-    tracing = next((tracings[key.casefold()] for key in keys if key.casefold() in tracings), None)
+    tracing = next((tracings[key] for key in map(_key, keys) if key in tracings), None)
     measures = None
     if tracing is not None:
         measures = relative_measures(tracing.outline())
@@ -123,7 +124,7 @@ def _case(row: Row, images: dict[str, set[Path]], tracings: dict[str, Tracing]) 
     grades = {scale: _grade(row, scale) for scale in SCALES}
     return Case(
         name=row["id"],
-        patient=row[patient].casefold(),
+        patient=_key(row[patient]),
         image=files[0] if files else None,
         tracing=tracing,
         measures=measures,
@@ -138,20 +139,25 @@ def _heading(row: Row, column: str) -> str:
     return next((name for name in (column, *_OTHER_HEADINGS.get(column, ())) if name in row.cells), column)
 
 
+def _key(text: str) -> str:
+    """Alike for every way to type the same name. macOS, for one, splits accents off in file names."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
 def _label(text: str) -> str:
-    label = " ".join(text.casefold().split())
+    label = _key(text)
     return "" if label in _BLANKS else label
 
 
 def _grade(row: Row, scale: str) -> int | None:
     column, grades = _heading(row, scale), SCALES[scale].grades
-    text = " ".join(row[column].casefold().split())
+    text = _key(row[column])
     if text == "none" and scale != "global":
         raise row.error(column, "could mean no difference or no grade: write 0, or leave it empty")
     if text in _BLANKS:
         return None
     for grade, meaning in grades.items():
-        number, word = rf"{grade}(?:[.,]0+)?", meaning.casefold()
+        number, word = rf"{grade}(?:[.,]0+)?(?:e\+0+)?", meaning.casefold()
         if re.fullmatch(rf"{number}|(?:{number}\W*)?{word}\)?", text):
             return grade
     raise row.error(column, f"is not a whole grade from {min(grades)} to {max(grades)}")

@@ -5,7 +5,8 @@ from typing import Any
 
 from cadnode_cosmesis.scales import SCALES
 
-_WIDTH = 58
+_WIDTH, _CELL = 58, 26
+_LOCATOR_FIGURES = ("map", "f1", "landmark_error", "accuracy")
 
 
 def summary(report: dict[str, Any]) -> Iterator[str]:
@@ -14,10 +15,9 @@ def summary(report: dict[str, Any]) -> Iterator[str]:
     if count := report["photographs"]:
         yield f"Graded {count - len(report['refused'])} of {count} photographs; only those count below."
     for name, figures in report["locator"].items():
-        yield f"\nLocator ({name})"
-        yield from _tree(figures, 1)
+        yield from _locator(name, figures)
     for scale, results in report["scores"].items():
-        yield f"\n{SCALES[scale].code.meaning:{_WIDTH}} patients  {'accuracy (95%)':22}weighted kappa (95%)"
+        yield f"\n{SCALES[scale].code.meaning:{_WIDTH}} patients  {'accuracy':{_CELL}}weighted kappa"
         if results["model"]:
             yield _line("the model as it is (no result if trained on this set)", results["model"])
         if not results["experiments"]:
@@ -26,7 +26,7 @@ def summary(report: dict[str, Any]) -> Iterator[str]:
             yield from _experiment(experiment)
     yield (
         f"\nLearners are refitted and tuned in each of up to {report['folds']} folds by patient, and "
-        "intervals resample patients. * marks the default."
+        "95% intervals resample patients. * marks the default."
     )
 
 
@@ -48,25 +48,27 @@ def _experiment(experiment: dict[str, Any]) -> Iterator[str]:
 
 
 def _line(name: str, figures: dict[str, Any]) -> str:
-    cells = [
-        "{:.3f} ({:.2f} to {:.2f})".format(figures[key]["value"], *figures[key]["interval"])
-        for key in ("accuracy", "weighted_kappa")
-    ]
-    return f"  {name:{_WIDTH - 2}} {figures['patients']:8}  {cells[0]:21} {cells[1]}"
+    cells = _estimate(figures["accuracy"]), _estimate(figures["weighted_kappa"])
+    return f"  {name:{_WIDTH - 2}} {figures['patients']:8}  {cells[0]:{_CELL}}{cells[1]}"
 
 
-def _tree(figures: dict[str, Any], depth: int) -> Iterator[str]:
-    for name, value in figures.items():
-        if isinstance(value, dict) and any(isinstance(inner, dict) for inner in value.values()):
-            yield f"{'  ' * depth}{name}"
-            yield from _tree(value, depth + 1)
-        else:
-            yield f"{'  ' * depth}{name}: {_brief(value)}"
+def _locator(name: str, figures: dict[str, Any]) -> Iterator[str]:
+    def row(label: str, *cells: str) -> str:
+        return f"  {label:{_CELL}}" + "".join(f"{cell:{_CELL}}" for cell in cells).rstrip()
+
+    yield f"\nLocator ({name}): {_estimate(figures['passed_gate'])} of the photographs pass the gate"
+    yield from (f"  {count} refused: {reason}" for reason, count in figures["refusals"].items())
+    yield row("", "mAP", "F1", "landmark error", "share within 0.05")
+    for part in figures["landmark_error"]:
+        yield row(part, *(_estimate(figures[key].get(part)) for key in _LOCATOR_FIGURES))
+    if figures["by_skin_tone"]:
+        yield row("skin tone", "pass the gate", "breast error", "areola error", "nipple error")
+    for tone, of_tone in figures["by_skin_tone"].items():
+        errors = [of_tone["landmark_error"][part] for part in ("breast", "areola", "nipple")]
+        yield row(tone, *map(_estimate, [of_tone["passed_gate"], *errors]))
 
 
-def _brief(value: Any) -> str:
-    if isinstance(value, dict):
-        return ", ".join(f"{name} {_brief(inner)}" for name, inner in value.items())
-    if isinstance(value, list):
-        return f"[{', '.join(map(_brief, value))}]"
-    return f"{value:.3f}" if isinstance(value, float) else str(value)
+def _estimate(figure: dict[str, Any] | None) -> str:
+    if figure is None or figure["value"] is None:
+        return "-"
+    return "{:.3f} ({:.3f} to {:.3f})".format(figure["value"], *figure["interval"])

@@ -27,6 +27,7 @@ def with_table(tmp_path):
     [
         "id,patient,global,color,scar,treated_side\na,p1,2,0,,left",
         "\ufeffMay\n\nID;Patient ID;Global;Skin colour;Scar;Treated side\r\nA; P1 ;2,0;0;n/a;L\r\n;;;;;",
+        "id,patient,global,color,treated_side\nａ,ｐ１,2E+00,０,left",
         "id\tcase\tpanel_grade\tcolour\ttreated_side\tremark\na.png\tp1\tGood\t0.0\tLeft\tretaken",
         "id,patient,global,color,treated_side\na,p1,2 (good),No or minimal difference,left",
     ],
