@@ -67,10 +67,7 @@ def mammogram(pixels: Array, name: str = "LCC", number: int = 1, spacing_mm: flo
     """`pixels` as a 12-bit image For Presentation; `name` is the side and the view."""
     view = _code(*_VIEWS[name[1:]])
     view.ViewModifierCodeSequence = []
-    dataset = Dataset()
-    dataset.file_meta = FileMetaDataset()
-    dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-    dataset.update({
+    dataset = _dataset({
         "SOPClassUID": DigitalMammographyXRayImageStorageForPresentation,
         "SOPInstanceUID": _uid(f"image {number}"), "InstanceNumber": 1,
         "SeriesInstanceUID": _uid(f"series {number}"), "SeriesNumber": number, "SeriesDescription": name,
@@ -78,7 +75,8 @@ def mammogram(pixels: Array, name: str = "LCC", number: int = 1, spacing_mm: flo
         "StudyDate": "20250101", "StudyTime": "090000", "ContentDate": "20250101", "ContentTime": "090000",
         "PatientName": "Test^Mammogram", "PatientID": "DEMO-MG", "PatientSex": "F", "PatientBirthDate": "",
         "AccessionNumber": "DEMO-MG-1", "ReferringPhysicianName": "", "Manufacturer": "cadnode",
-        "Modality": "MG", "ImageType": ["DERIVED", "PRIMARY", ""], "PresentationIntentType": "FOR PRESENTATION",
+        "Modality": "MG", "ImageType": ["DERIVED", "PRIMARY", ""],
+        "PresentationIntentType": "FOR PRESENTATION",
         "ImageLaterality": name[0], "ViewPosition": name[1:], "ViewCodeSequence": [view],
         "PatientOrientation": _ORIENTATIONS[name], "ImagerPixelSpacing": [spacing_mm, spacing_mm],
         "AnatomicRegionSequence": [_code("76752008", "Breast")], "OrganExposed": "BREAST",
@@ -88,6 +86,8 @@ def mammogram(pixels: Array, name: str = "LCC", number: int = 1, spacing_mm: flo
         "RescaleIntercept": 0, "RescaleSlope": 1, "RescaleType": "US",
         "WindowCenter": 2048, "WindowWidth": 4096, "PresentationLUTShape": "IDENTITY",
     })  # fmt: skip
+    dataset.file_meta = FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
     stored = np.ascontiguousarray(np.round(pixels * 4095), np.uint16)
     dataset.set_pixel_data(stored, "MONOCHROME2", 12, generate_instance_uid=False)
     return dataset
@@ -106,9 +106,14 @@ def _add_cluster(image: Array, centre_mm: Array, spacing_mm: float, random: np.r
 
 
 def _code(value: str, meaning: str) -> Dataset:
-    item = Dataset()
-    item.update({"CodeValue": value, "CodingSchemeDesignator": "SCT", "CodeMeaning": meaning})
-    return item
+    return _dataset({"CodeValue": value, "CodingSchemeDesignator": "SCT", "CodeMeaning": meaning})
+
+
+def _dataset(attributes: dict[str, object]) -> Dataset:
+    dataset = Dataset()
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
+    return dataset
 
 
 def _uid(part: str) -> str:

@@ -27,6 +27,8 @@ from .selection import caveats, skipped_images
 if TYPE_CHECKING:
     from .inference.model import Model
 
+_MOST_TINT = 3  # mean difference between a pixel's channels, of 255
+
 
 @hookimpl
 def cadnode_describe() -> PluginInfo:
@@ -56,9 +58,13 @@ def cadnode_load_model(folder: Path) -> "Model":
 
 @hookimpl
 def cadnode_analyze(image: Image, model: "Model") -> Findings:
+    import numpy as np
+
     from .inference.detector import detect
 
     spacing = _spacing(image)
+    if image.is_color and np.ptp(image.rgb()[::4, ::4], axis=2).mean() > _MOST_TINT:
+        raise Refusal("it is a colour picture, not a mammogram")
     return _with_clusters(Findings(notes=caveats(image)), detect(image.gray(), spacing, model))
 
 

@@ -64,7 +64,7 @@ def caveats(image: Image) -> tuple[str, ...]:
 
 def _other_kinds(image: Image) -> Iterator[str]:
     header = image.header
-    if image.is_color:
+    if image.is_color and not image.is_plain:  # a PNG or JPEG often holds grey as three equal channels
         yield "a colour image"
     if "YES" in (header.get("QualityControlImage"), header.get("QualityControlSubject")):
         yield "a quality-control image"

@@ -20,14 +20,9 @@ _LARGEST_SIDE_MM = 500
 
 
 @dataclass(frozen=True)
-class Breast:
-    """The breast's bounding box at the working pixel size."""
+class Frame:
+    """How working coordinates lie in the stored image."""
 
-    pixels: Array
-    depth_mm: Array
-    """For each cell, the distance to the nearest skin line or border; 0 outside the breast."""
-    native_mm: float
-    """The size of the pixels that the detail came from; never finer than the working size."""
     scale: Array
     offset: Array
 
@@ -37,6 +32,18 @@ class Breast:
 
     def from_image(self, points: Array) -> Array:
         return np.asarray((points - self.offset) / self.scale)
+
+
+@dataclass(frozen=True)
+class Breast:
+    """The breast's bounding box at the working pixel size."""
+
+    pixels: Array
+    depth_mm: Array
+    """For each cell, the distance to the nearest skin line or border; 0 outside the breast."""
+    native_mm: float
+    """The size of the pixels that the detail came from; never finer than the working size."""
+    frame: Frame
 
 
 def find_breast(gray: Array, spacing_mm: tuple[float, float]) -> Breast:
@@ -57,8 +64,7 @@ def find_breast(gray: Array, spacing_mm: tuple[float, float]) -> Breast:
         pixels[top * CELL : (top + height) * CELL, left * CELL : (left + width) * CELL].copy(),
         depth[top : top + height, left : left + width],
         max(PIXEL_MM, *spacing_mm),
-        np.where(flips, -step, step) / PIXEL_MM,
-        np.where(flips, stored - offset, offset),
+        Frame(np.where(flips, -step, step) / PIXEL_MM, np.where(flips, stored - offset, offset)),
     )
 
 
@@ -106,10 +112,7 @@ def _segment(pixels: Array) -> Array:
     # White borders and labels are clipped flat, which tissue never is over several millimetres.
     flat = shrink(np.abs(pixels - cv2.blur(pixels, (3, 3))), CELL) < 1e-5 * (high - low)
     white = cv2.morphologyEx((flat & (levels > 0.9)).astype(np.uint8), cv2.MORPH_OPEN, disk(1))
-    split, _ = cv2.threshold((levels * 255).astype(np.uint8), 0, 1, cv2.THRESH_OTSU)
-    dark = levels[levels * 255 <= split]
-    base = min(float(np.percentile(dark, 60)), 0.12)
-    tissue = (blur(levels, 0.7) > base + 0.05) & (cv2.dilate(white, disk(1)) == 0)
+    tissue = (blur(levels, 0.7) > _base_level(levels, flat) + 0.05) & (cv2.dilate(white, disk(1)) == 0)
     thick = cv2.morphologyEx(
         tissue.astype(np.uint8), cv2.MORPH_OPEN, disk(8), borderType=cv2.BORDER_CONSTANT,
         borderValue=(0,),
@@ -125,6 +128,21 @@ def _segment(pixels: Array) -> Array:
     return cv2.drawContours(region, contours, -1, (1,), cv2.FILLED)
 
 
+def _base_level(levels: Array, flat: Array) -> float:
+    """The level of the air around the breast."""
+    split, _ = cv2.threshold((levels * 255).astype(np.uint8), 0, 1, cv2.THRESH_OTSU)
+    dark = levels * 255 <= split
+    # The cap serves a breast that fills the frame, whose darkest part is fat.
+    base = min(float(np.percentile(levels[dark], 60)), 0.12)
+    # Fogged film has a higher base, which is even and, unlike a scan's padding, has grain.
+    film = levels[dark & ~flat]
+    if len(film) > 0.05 * levels.size:
+        fog = float(np.median(film))
+        if fog < 0.4 and (np.abs(film - fog) < 0.02).mean() > 0.45:
+            return max(base, fog)
+    return base
+
+
 def _depth(region: Array) -> Array:
     distance = cv2.distanceTransform(np.pad(region, 1), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    return distance[1:-1, 1:-1] * np.float32(_CELL_MM)
+    return np.asarray(distance[1:-1, 1:-1] * np.float32(_CELL_MM))

@@ -22,7 +22,7 @@ def find_candidates(spots: RatedSpots, count: int = CANDIDATES) -> Array:
     distance = cdist(spots.xy_mm, spots.xy_mm)
     kernel = np.exp(-0.5 * (distance / _KERNEL_MM) ** 2) * (distance < RADIUS_MM)
     free = np.ones(len(spots), bool)
-    centres = []
+    centres: list[Array] = []
     while free.any() and len(centres) < count:
         density = np.where(free, kernel @ weight, -1)
         pull = kernel[density.argmax()] * weight

@@ -7,11 +7,21 @@ import numpy as np
 from .arrays import Array
 
 _WIDEST_DEVIATION = 5.0
+_CROWDING = 0.7
 
 
 def log_mean_exp(scores: Array) -> Array:
     """`log(mean(exp(scores)))` along each row, without overflow."""
     return np.asarray(np.logaddexp.reduce(scores, axis=1) - np.log(scores.shape[1]))
+
+
+def discount_crowding(scores: Array) -> Array:
+    """Lower the scores of one image's candidates by their rank in it; their order stays.
+
+    A few breasts with calcium all over would otherwise spend most of the false marks.
+    """
+    rank = np.argsort(np.argsort(-scores, kind="stable"))
+    return np.asarray(scores - _CROWDING * np.log1p(rank))
 
 
 @dataclass(frozen=True)

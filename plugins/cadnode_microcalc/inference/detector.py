@@ -8,7 +8,7 @@ import numpy as np
 from cadnode.sdk import Calcification, Cluster, Evidence, Point
 
 from .arrays import Array
-from .breast import Breast, find_breast
+from .breast import Frame, find_breast
 from .candidates import find_candidates, owners
 from .features import describe, feature_names
 from .model import Model
@@ -25,24 +25,24 @@ _TURN = np.linspace(0, 2 * np.pi, 12, endpoint=False)
 
 def detect(gray: Array, spacing_mm: tuple[float, float], model: Model) -> list[Cluster]:
     """Every cluster down to the most lenient operating point, the most certain first."""
-    breast, spots = _rated_spots(gray, spacing_mm, model)
+    frame, spots = _rated_spots(gray, spacing_mm, model)
     centres = find_candidates(spots)
     features = describe(spots, centres)
-    scores = model.classifier.score(features)
+    scores = model.score(features)
     owner = owners(spots, centres)
     clusters = []
     for row in np.argsort(-scores, kind="stable"):
         if scores[row] <= model.thresholds[-1]:
             break
         members = _calcifications(spots[owner == row])
-        outline = breast.to_image(_outline(np.vstack([members.xy_mm, centres[row]])))
+        outline = frame.to_image(_outline(np.vstack([members.xy_mm, centres[row]])))
         clusters.append(
             Cluster(
-                center=_points(breast.to_image(centres[row]))[0],
+                center=_points(frame.to_image(centres[row]))[0],
                 outline=_points(np.clip(outline, 0, gray.shape[::-1])),
                 certainty=model.certainty(scores[row]),
                 operating_point=model.operating_point(scores[row]),
-                calcifications=_listed(breast, members),
+                calcifications=_listed(frame, members),
                 evidence=_evidence(features[row], model),
             )
         )
@@ -53,20 +53,20 @@ def explain(
     gray: Array, spacing_mm: tuple[float, float], clusters: Sequence[Cluster], model: Model
 ) -> list[Cluster]:
     """Give clusters that a reader drew the calcifications that the model sees inside their outlines."""
-    breast, spots = _rated_spots(gray, spacing_mm, model)
+    frame, spots = _rated_spots(gray, spacing_mm, model)
     spots = spots[spots.probability > _LISTED_PROBABILITY]
     explained = []
     for cluster in clusters:
         outline = np.array(cluster.outline, np.float32)
-        depths = [cv2.pointPolygonTest(outline, xy, False) for xy in _points(breast.to_image(spots.xy_mm))]
-        listed = _listed(breast, spots[np.array(depths) >= 0])
+        depths = [cv2.pointPolygonTest(outline, xy, False) for xy in _points(frame.to_image(spots.xy_mm))]
+        listed = _listed(frame, spots[np.array(depths) >= 0])
         explained.append(cluster.model_copy(update={"calcifications": listed}))
     return explained
 
 
-def _rated_spots(gray: Array, spacing_mm: tuple[float, float], model: Model) -> tuple[Breast, RatedSpots]:
+def _rated_spots(gray: Array, spacing_mm: tuple[float, float], model: Model) -> tuple[Frame, RatedSpots]:
     breast = find_breast(gray, spacing_mm)
-    return breast, model.network.rate(find_spots(breast, equalise(breast)))
+    return breast.frame, model.network.rate(find_spots(breast, equalise(breast)))
 
 
 def _calcifications(spots: RatedSpots) -> RatedSpots:
@@ -74,18 +74,18 @@ def _calcifications(spots: RatedSpots) -> RatedSpots:
     return spots[np.argsort(-spots.logit, kind="stable")[:count]]
 
 
-def _listed(breast: Breast, spots: RatedSpots) -> tuple[Calcification, ...]:
+def _listed(frame: Frame, spots: RatedSpots) -> tuple[Calcification, ...]:
     diameters = 2 * np.sqrt(np.exp(spots.measure("area")) / np.pi)
     return tuple(
         Calcification(center=centre, diameter_mm=round(float(diameter), 2))
-        for centre, diameter in zip(_points(breast.to_image(spots.xy_mm)), diameters, strict=True)
+        for centre, diameter in zip(_points(frame.to_image(spots.xy_mm)), diameters, strict=True)
     )
 
 
 def _outline(points_mm: Array) -> Array:
     """The convex hull, wide enough that its line hides no calcification."""
     ring = _OUTLINE_MARGIN_MM * np.stack([np.cos(_TURN), np.sin(_TURN)], axis=1)
-    return cv2.convexHull((points_mm[:, None] + ring).reshape(-1, 2).astype(np.float32))[:, 0]
+    return cv2.convexHull((points_mm[:, None] + ring).reshape(-1, 2).astype(np.float32)).reshape(-1, 2)
 
 
 def _evidence(features: Array, model: Model) -> tuple[Evidence, ...]:

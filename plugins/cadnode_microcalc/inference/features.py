@@ -146,7 +146,7 @@ def _layout(members: RatedSpots, centre: Array) -> Block:
 def _rarity(members: RatedSpots, ring: RatedSpots, elsewhere: RatedSpots) -> Block:
     """How unusual the candidate is for this image: dusty films and calcified arteries are full of such."""
     third = members.logit[min(2, len(members) - 1)]
-    values = {}
+    values: dict[str, float] = {}
     for name, others in (("ring", ring), ("elsewhere", elsewhere)):
         probability = others.probability
         bright = others.measure("local_peak") > np.log(5.5)

@@ -12,7 +12,8 @@ import numpy as np
 from cadnode.sdk import InputError
 
 from .. import FALSE_MARK_RATES
-from .classifier import Classifier, Scaler
+from .arrays import Array
+from .classifier import Classifier, Scaler, discount_crowding
 from .features import feature_names
 from .network import SpotNetwork
 
@@ -29,6 +30,10 @@ class Model:
     """The score to exceed at each of `FALSE_MARK_RATES`."""
     training: dict[str, Any] = field(default_factory=dict)
     """What it was trained on and how, for people."""
+
+    def score(self, features: Array) -> Array:
+        """The final scores of all the candidates of one image."""
+        return discount_crowding(self.classifier.score(features))
 
     def operating_point(self, score: float) -> int:
         """The strictest point, from 1, that shows this score; one past the last if none does."""

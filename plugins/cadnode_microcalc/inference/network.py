@@ -13,7 +13,8 @@ NETWORK_MEASURES = (
 )  # fmt: skip
 
 _COLUMNS = [MEASURES.index(name) for name in NETWORK_MEASURES]
-_BATCH = 256
+_BATCH = 64
+_SECOND_LOOK = -2.5
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,19 @@ class SpotNetwork:
         self._session = onnxruntime.InferenceSession(onnx_bytes, options, ["CPUExecutionProvider"])
 
     def rate(self, spots: Spots) -> RatedSpots:
-        logit = np.empty(len(spots), np.float32)
-        for start in range(0, len(spots), _BATCH):
-            rows = np.arange(start, min(start + _BATCH, len(spots)))
-            logit[rows] = self._session.run(None, network_inputs(spots[rows]))[0]
+        inputs = network_inputs(spots)
+        logit = self._run(inputs["patches"], inputs["measures"])
+        # The few spots that matter are rated in four orientations, which steadies their odds.
+        rows = logit > _SECOND_LOOK
+        patches, measures = inputs["patches"][rows], inputs["measures"][rows]
+        views = np.rot90(patches, 2, (2, 3)), patches.swapaxes(2, 3), np.rot90(patches, 1, (2, 3))
+        logit[rows] = np.mean([logit[rows], *(self._run(view, measures) for view in views)], axis=0)
         return RatedSpots(spots.xy_mm, spots.measures, logit)
+
+    def _run(self, patches: Array, measures: Array) -> Array:
+        logit = np.empty(len(patches), np.float32)
+        for start in range(0, len(patches), _BATCH):
+            rows = slice(start, start + _BATCH)
+            batch = {"patches": np.ascontiguousarray(patches[rows]), "measures": measures[rows]}
+            logit[rows] = self._session.run(None, batch)[0]
+        return logit

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from .arrays import Array, blur, enlarge, shrink
-from .breast import Breast, inside
+from .breast import CELL, Breast, inside
 
 COARSE = 4
 """Smooth maps are kept at one value for this many working pixels each way."""
@@ -20,6 +20,8 @@ _MAD_TO_SIGMA = 1.4826
 _SKIN_MARGIN_MM = 2.0
 _LINE_LENGTH = 251
 _LINE_STRENGTH = 1.3
+_WIDEST_TAPE = 200
+_TAPE_STEP = 20
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,21 @@ def equalise(breast: Breast) -> Equalised:
     gain = enlarge(1 / noise, pixels.shape)
     band *= gain
     detail = (pixels - enlarge(background, pixels.shape)) * gain
-    return Equalised(detail, band, searched & ~_straight_lines(band), noise, density)
+    searched &= ~_straight_lines(band)
+    for end in (slice(None), slice(None, None, -1)):
+        if (breast.depth_mm[end][2] > 0).sum() * CELL > _LINE_LENGTH:  # the frame cuts the breast here
+            searched[end][: _tape_width(detail[end][:_WIDEST_TAPE])] = False
+    return Equalised(detail, band, searched, noise, density)
+
+
+def _tape_width(margin: Array) -> int:
+    """How many of these rows lie outside a long, straight, steep edge: that of tape or a leader."""
+    step = np.abs(cv2.Sobel(shrink(margin, COARSE), cv2.CV_32F, 0, 1, scale=0.25))
+    step = cv2.dilate(step, np.ones((3, 3), np.uint8))  # tape is never quite level
+    along = np.ones((1, _LINE_LENGTH // COARSE), np.uint8)
+    unbroken = cv2.erode(step, along, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
+    rows = np.flatnonzero(unbroken.max(axis=1) > _TAPE_STEP)
+    return COARSE * (int(rows[-1]) + 2) if len(rows) else 0
 
 
 def _straight_lines(band: Array) -> Array:

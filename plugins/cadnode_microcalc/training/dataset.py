@@ -1,9 +1,10 @@
 """A marked set: images.csv, clusters.csv, the images and, optionally, patches/."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cadnode.sdk import DamagedImage, Image, InputError, NotAnImage, Row, open_image, read_table
+from cadnode.sdk import DamagedImage, Image, InputError, NotAnImage, Refusal, Row, open_image, read_table
 
 Box = tuple[float, float, float, float]
 
@@ -46,7 +47,7 @@ def read_set(folder: Path) -> list[Case]:
     return sorted(cases.values(), key=lambda case: case.name)
 
 
-def patch_files(folder: Path, cases: list[Case]) -> list[Path]:
+def patch_files(folder: Path, cases: Sequence[Case]) -> list[Path]:
     """The crops in patches/, less those named after a patient of the set, who may be under test."""
     patients = tuple(f"{case.patient}_" for case in cases)
     return [p for p in sorted(folder.glob("patches/*.png")) if not p.name.casefold().startswith(patients)]
@@ -65,9 +66,12 @@ def _read_case(folder: Path, row: Row) -> Case:
     path = folder / _name(row)
     if not path.is_file():
         raise row.error("image", f"is no file in {folder}")
+    spacing = row.number("spacing_mm") if row["spacing_mm"] else None
+    if spacing is not None and not 0 < spacing < 1:
+        raise row.error("spacing_mm", "must be in millimetres, such as 0.07")
     try:
-        image = open_image(path, row.number("spacing_mm") if row["spacing_mm"] else None)
-    except (NotAnImage, DamagedImage) as error:
+        image = open_image(path, spacing)
+    except (NotAnImage, DamagedImage, Refusal) as error:
         raise row.error("image", f"cannot be read: {error}") from error
     if image.spacing_mm is None:
         raise row.error("spacing_mm", "is needed, because the image states no pixel spacing")

@@ -10,7 +10,7 @@ from cadnode.sdk import InputError
 from .. import FALSE_MARK_RATES
 from ..estimators import BootstrapEnsemble
 from ..inference.arrays import Array
-from ..inference.classifier import Classifier, Scaler
+from ..inference.classifier import Classifier, Scaler, discount_crowding
 from ..inference.model import Model
 from ..inference.network import SpotNetwork
 from .froc import Outcome, thresholds
@@ -20,13 +20,17 @@ from .samples import Candidates, Samples, label, propose
 
 @dataclass(frozen=True)
 class Recipe:
-    seed: int = 0
-    copies: int = 2
+    seed: int
+    copies: int
     """Simulated copies of each image that has no cluster."""
-    steps: int = 2000
-    members: int = 101
+    steps: int
+    members: int
     network: SpotNetwork | None = None
     """A network to keep, instead of training one."""
+
+    def summary(self) -> dict[str, int | str]:
+        network = "kept from the shipped model" if self.network else f"trained for {self.steps} steps"
+        return {"seed": self.seed, "copies": self.copies, "members": self.members, "network": network}
 
 
 def fit(observations: Sequence[Observation], recipe: Recipe) -> tuple[Model, Samples]:
@@ -40,7 +44,7 @@ def fit(observations: Sequence[Observation], recipe: Recipe) -> tuple[Model, Sam
     ensemble = BootstrapEnsemble(recipe.members, random_state=recipe.seed)
     ensemble.fit(scaler(samples.features), samples.labels, samples.images)
     classifier = Classifier(scaler, ensemble.coef_, ensemble.intercept_)
-    outcomes = [outcome(proposal, classifier.score(proposal.features)) for proposal in proposals]
+    outcomes = [outcome(p, discount_crowding(classifier.score(p.features))) for p in proposals]
     lowest = classifier.score(samples.features).min()
     cuts = np.maximum(thresholds(outcomes, FALSE_MARK_RATES), lowest)
     return Model(network, classifier, tuple(cuts.tolist())), samples

@@ -9,12 +9,12 @@ from .simulate import FINE_MM, FINE_SIDE, Drawing, acquire, blank, draw_grain, l
 
 
 def draw_lookalike(random: Generator, native_mm: float) -> Drawing:
-    kinds = (_dust, _scratch, _vessel, _vessel, _coarse, _clip)
+    kinds = (_dust, _scratch, _vessel, _vessel, _coarse, _eggshell, _clip, _solitary, _solitary, _solitary)
     kind = kinds[random.integers(len(kinds))]
     # Dust and scratches lie on the film, so the screen does not blur them.
     blur_mm = 0 if kind in (_dust, _scratch) else system_blur(random, native_mm)
     pixels = acquire(kind(random), native_mm, blur_mm)
-    return Drawing(pixels, pixels, False)
+    return Drawing(pixels, pixels, "solitary" if kind is _solitary else "lookalike")
 
 
 def _curve(random: Generator, length_mm: float, bend: float) -> tuple[Array, Array]:
@@ -75,6 +75,27 @@ def _coarse(random: Generator) -> Array:
     core = random.choice([0, random.uniform(0.7, 0.9)])
     thickness = np.sqrt(np.maximum(1 - radius**2, 0)) - np.sqrt(np.maximum(core**2 - radius**2, 0))
     return np.asarray(thickness * (1 + 0.15 * _mottle(random, 0.4)) * log_uniform(random, 50, 160))
+
+
+def _eggshell(random: Generator) -> Array:
+    """An oil cyst, whose wall has calcified in dense plates."""
+    fine, radius = blank(), random.uniform(1.2, 3.5)
+    gain = log_uniform(random, 110, 250)
+    for angle in np.arange(0, 2 * np.pi, 0.9 / radius):
+        if random.random() < 0.8:
+            point = radius * random.normal(1, 0.06) * np.array([np.cos(angle), np.sin(angle)])
+            draw_grain(fine, random, point, random.uniform(0.4, 0.9), 1.3, angle + np.pi / 2, gain)
+    return fine
+
+
+def _solitary(random: Generator) -> Array:
+    """One benign calcification or a pair, often of several lobes."""
+    fine = blank()
+    for centre in random.normal(0, 1.5, (random.integers(1, 3), 2)):
+        diameter, gain = log_uniform(random, 0.3, 0.9), log_uniform(random, 60, 160)
+        for lobe in random.normal(centre, 0.45 * diameter, (random.integers(1, 4), 2)):
+            draw_grain(fine, random, lobe, diameter, random.uniform(1, 1.5), random.uniform(0, np.pi), gain)
+    return fine
 
 
 def _clip(random: Generator) -> Array:

@@ -56,7 +56,8 @@ def train_network(observations: Sequence[Observation], steps: int, seed: int) ->
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, total_steps=steps, pct_start=0.15)
     for rows in random.choice(len(spots), (steps, _BATCH), p=chance):
         inputs = network_inputs(spots[rows])
-        patches = np.rot90(inputs["patches"][..., :: random.choice([1, -1])], random.integers(4), (2, 3))
+        mirrored = inputs["patches"][..., :: random.choice([1, -1])]
+        patches = np.rot90(mirrored, int(random.integers(4)), (2, 3))
         logit = network(torch.from_numpy(patches.copy()), torch.from_numpy(inputs["measures"]))
         loss = nn.functional.binary_cross_entropy_with_logits(logit, torch.from_numpy(labels[rows]))
         optimiser.zero_grad()
@@ -80,6 +81,8 @@ def _examples(observations: Sequence[Observation]) -> tuple[Spots, Array, Array]
             bright = spots[within & (spots.measure("peak") > np.log(5))]
             groups["marked"].append((bright, np.full(len(bright), 1 / (len(bright) + 8))))
         for insertion in seen.insertions:
+            if insertion.kind == "solitary":
+                continue
             own = insertion.spots[insertion.on_object]
             kind = "simulated" if insertion.is_cluster else "lookalike"
             groups[kind].append((own, np.full(len(own), 1 / (len(own) + 8))))

@@ -12,12 +12,12 @@ from numpy.random import Generator
 from cadnode.sdk import DamagedImage, InputError, NotAnImage, Refusal, open_image
 
 from ..inference.arrays import PIXEL_MM, Array, blur, disk, enlarge, resize
-from ..inference.breast import CELL, Breast, find_breast
+from ..inference.breast import CELL, Breast, Frame, find_breast
 from ..inference.noise import COARSE, Equalised, band_pass, equalise
 from ..inference.spots import Spots, find_spots
 from .dataset import Case
 from .lookalikes import draw_lookalike
-from .simulate import TILE_SIDE, Drawing, draw_cluster, transplant
+from .simulate import TILE_SIDE, Drawing, Kind, draw_cluster, transplant
 
 PATCH_SPACING_MM = 0.05
 
@@ -37,15 +37,24 @@ class Insertion:
     """Which of `spots` lie on the object."""
     replaces: Array
     """The rows of the host's spots that `spots` stand in for."""
-    is_cluster: bool
-    from_patch: bool
+    kind: Kind
     copy: int
     """Which simulated copy of the host it lies in."""
+
+    @property
+    def is_cluster(self) -> bool:
+        return self.kind in ("cluster", "transplant")
+
+    @property
+    def visible(self) -> int:
+        """How many of its spots stand clear of the noise."""
+        return int((self.spots.measure("peak")[self.on_object] > _VISIBLE_PEAK).sum())
 
 
 @dataclass(frozen=True)
 class Observation:
     case: Case
+    frame: Frame
     spots: Spots
     boxes_mm: Array
     """The marked clusters, as rows of x0, y0, x1, y1 in the spots' frame."""
@@ -57,14 +66,14 @@ def observe(case: Case, templates: Sequence[Array], copies: int, seed: int) -> O
     breast = find_breast(case.image.gray(), case.spacing_mm)
     image = equalise(breast)
     spots = find_spots(breast, image)
-    corners = breast.from_image(np.reshape(case.boxes, (-1, 2, 2)))
+    corners = breast.frame.from_image(np.reshape(case.boxes, (-1, 2, 2)))
     random = np.random.default_rng([seed, zlib.crc32(case.name.encode())])
     insertions = [
         insertion
         for copy in range(0 if case.boxes else copies)
         for insertion in _simulate(breast, image, spots, templates, random, copy)
     ]
-    return Observation(case, spots, np.sort(corners, axis=1).reshape(-1, 4), tuple(insertions))
+    return Observation(case, breast.frame, spots, np.sort(corners, axis=1).reshape(-1, 4), tuple(insertions))
 
 
 def lift_templates(paths: Sequence[Path]) -> list[Array]:
@@ -92,31 +101,30 @@ def _simulate(
     breast: Breast, image: Equalised, host: Spots, templates: Sequence[Array], random: Generator, copy: int
 ) -> list[Insertion]:
     added = np.zeros(np.add(breast.pixels.shape, TILE_SIDE), np.float32)
-    drawn: list[tuple[Array, Drawing, bool]] = []
+    drawn: list[tuple[Array, Drawing]] = []
     for x, y in _sites(breast, image, random):
         lot = random.random()
-        from_patch = bool(templates) and lot > 0.8
-        if from_patch:
-            drawing = transplant(random, templates[random.integers(len(templates))], breast.native_mm)
+        if templates and lot > 0.82:
+            drawing = transplant(random, templates[int(random.integers(len(templates)))], breast.native_mm)
         else:
-            drawing = (draw_lookalike if lot < 0.15 else draw_cluster)(random, breast.native_mm)
+            drawing = (draw_lookalike if lot < 0.2 else draw_cluster)(random, breast.native_mm)
         added[y : y + TILE_SIDE, x : x + TILE_SIDE] += drawing.pixels
-        drawn.append((np.array([x, y]) - TILE_SIDE // 2, drawing, from_patch))
+        drawn.append((np.array([x, y]) - TILE_SIDE // 2, drawing))
     middle = slice(TILE_SIDE // 2, -TILE_SIDE // 2)
     pixels = breast.pixels + added[middle, middle] * enlarge(image.noise, breast.pixels.shape)
     changed = replace(breast, pixels=pixels)
     spots = find_spots(changed, equalise(changed))
 
     insertions = []
-    for corner, drawing, from_patch in drawn:
+    for corner, drawing in drawn:
         bodies = (drawing.bodies > _VISIBLE_BODY).astype(np.uint8)
         near = cv2.distanceTransform(1 - bodies, cv2.DIST_L2, 3) < _REACH
         own = spots[_lie_on(near, corner, spots)]
         on_object = _lie_on(bodies > 0, corner, own)
+        insertion = Insertion(own, on_object, np.flatnonzero(_lie_on(near, corner, host)), drawing.kind, copy)
         # A cluster that nobody could see would teach the model to mark plain tissue.
-        if (own.measure("peak")[on_object] > _VISIBLE_PEAK).sum() >= (3 if drawing.is_cluster else 1):
-            replaces = np.flatnonzero(_lie_on(near, corner, host))
-            insertions.append(Insertion(own, on_object, replaces, drawing.is_cluster, from_patch, copy))
+        if insertion.visible >= (3 if insertion.is_cluster else 1):
+            insertions.append(insertion)
     return insertions
 
 

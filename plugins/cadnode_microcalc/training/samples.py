@@ -15,6 +15,8 @@ HIT_MARGIN_MM = 2.5
 """A mark this close to a cluster's box has found it."""
 
 _INSERTION_REACH_MM = 8.0
+_EVERY_NTH_MULTIFOCAL = 3
+_FEWEST_IN_CLUSTER = 4  # normal breasts are full of groups of three
 
 
 @dataclass(frozen=True)
@@ -59,20 +61,27 @@ def label(proposals: Sequence[Candidates], network: SpotNetwork) -> Samples:
             rows += [(proposal.features[row], True, case.name, case.patient) for row in sorted(first_hits)]
         else:
             rows += [(features, False, case.name, case.patient) for features in proposal.features]
-        for insertion in proposal.seen.insertions:
-            features = _describe_insertion(proposal.spots, insertion, network)
+        rated = [(insertion, network.rate(insertion.spots)) for insertion in proposal.seen.insertions]
+        for place, (insertion, _) in enumerate(rated):
+            if insertion.is_cluster and insertion.visible < _FEWEST_IN_CLUSTER:
+                continue
+            # Disease often has several foci, so some clusters are seen in the company of others.
+            has_company = insertion.is_cluster and place % _EVERY_NTH_MULTIFOCAL == 0
+            others = rated[place + 1 : place + 5] if has_company else []
+            company = [pair for pair in others if pair[0].is_cluster and pair[0].copy == insertion.copy]
+            features = _describe_first(proposal.spots, [rated[place], *company])
             rows.append((features, insertion.is_cluster, f"{case.name}#{insertion.copy}", case.patient))
     return Samples(*(np.array(column) for column in zip(*rows, strict=True)))
 
 
-def _describe_insertion(host: RatedSpots, insertion: Insertion, network: SpotNetwork) -> Array:
-    """The features of the best candidate on the object, as if it were the only one in its host."""
-    own = network.rate(insertion.spots)
-    rest = host[np.delete(np.arange(len(host)), insertion.replaces)]
+def _describe_first(host: RatedSpots, inserted: Sequence[tuple[Insertion, RatedSpots]]) -> Array:
+    """The features of the best candidate on the first object, as if the host held only these."""
+    replaced = np.concatenate([insertion.replaces for insertion, _ in inserted])
+    parts = [*(own for _, own in inserted), host[np.delete(np.arange(len(host)), replaced)]]
     spots = RatedSpots(
-        np.concatenate([own.xy_mm, rest.xy_mm]),
-        np.concatenate([own.measures, rest.measures]),
-        np.concatenate([own.logit, rest.logit]),
+        np.concatenate([part.xy_mm for part in parts]),
+        np.concatenate([part.measures for part in parts]),
+        np.concatenate([part.logit for part in parts]),
     )
-    near = spots.distances(find_candidates(own, 1)[0]) < _INSERTION_REACH_MM
+    near = spots.distances(find_candidates(parts[0], 1)[0]) < _INSERTION_REACH_MM
     return np.asarray(describe(spots, find_candidates(spots[near], 1))[0])

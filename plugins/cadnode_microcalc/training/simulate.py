@@ -1,6 +1,7 @@
 """Simulated clusters, drawn in units of the host image's noise. They serve training alone."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -15,6 +16,9 @@ TILE_MM = 28.8
 FINE_SIDE = round(TILE_MM / FINE_MM)
 TILE_SIDE = round(TILE_MM / PIXEL_MM)
 
+Kind = Literal["cluster", "transplant", "solitary", "lookalike"]
+"""The first two are clusters. A solitary calcification is calcium, but no cluster."""
+
 _STAMP = np.mgrid[-24:25, -24:25].astype(np.float32) * FINE_MM
 
 
@@ -26,7 +30,7 @@ class Drawing:
     """At the working pixel size, in units of the noise."""
     bodies: Array
     """The part of `pixels` that is the objects themselves, without the soft tissue around them."""
-    is_cluster: bool
+    kind: Kind
 
 
 def log_uniform(random: Generator, low: float, high: float) -> float:
@@ -71,8 +75,8 @@ def draw_grain(
 
 def draw_cluster(random: Generator, native_mm: float) -> Drawing:
     """A round, segmental or ductal group of punctate, amorphous, pleomorphic or casting calcifications."""
-    count = round(log_uniform(random, 4, 45))
-    spread = min(np.sqrt(count) * log_uniform(random, 0.25, 1.0), 4.5)
+    count = round(log_uniform(random, 5, 50))
+    spread = min(np.sqrt(count) * log_uniform(random, 0.18, 1.0), 4.5)
     heading = random.uniform(0, np.pi)
     ductal = random.random() < 0.2
     along = random.normal(0, spread * (1.4 if ductal else 1), count)
@@ -86,15 +90,21 @@ def draw_cluster(random: Generator, native_mm: float) -> Drawing:
 
     typical_mm = log_uniform(random, 0.16, 0.36) * (native_mm / PIXEL_MM) ** 0.45
     gain = log_uniform(random, 45, 125)
-    irregularity = random.uniform(0.15, 1.0 if ductal else 0.65)
+    irregularity = random.uniform(0.15, 0.65)
+    casts = random.uniform(0, 0.5) if ductal else 0.02
     fine = blank()
     for point in points:
         diameter = float(np.clip(typical_mm * random.lognormal(0, 0.33), 0.1, 1.0))
-        aspect = min(np.exp(abs(random.normal(0, irregularity))), 2 / diameter, 4)
+        aspect = (
+            random.uniform(3, 7) if random.random() < casts else np.exp(abs(random.normal(0, irregularity)))
+        )
+        aspect = min(aspect, 2.1 / diameter)
         angle = heading + random.normal(0, 0.4) if ductal else random.uniform(0, np.pi)
         draw_grain(fine, random, point, diameter, aspect, angle, gain * random.lognormal(0, 0.22))
+    if random.random() < 0.15:  # a coarse benign neighbour makes a cluster no less suspicious
+        draw_grain(fine, random, random.normal(0, 3, 2), random.uniform(0.7, 1.6), 1.1, heading, 1.5 * gain)
     bodies = acquire(fine, native_mm, system_blur(random, native_mm))
-    return Drawing(bodies + _soft_tissue(random, points), bodies, True)
+    return Drawing(bodies + _soft_tissue(random, points), bodies, "cluster")
 
 
 def transplant(random: Generator, template: Array, native_mm: float) -> Drawing:
@@ -105,7 +115,7 @@ def transplant(random: Generator, template: Array, native_mm: float) -> Drawing:
     matrix[:, 2] += FINE_SIDE / 2 - centre
     fine = cv2.warpAffine(template, matrix, (FINE_SIDE, FINE_SIDE), flags=cv2.INTER_CUBIC)
     bodies = acquire(fine, native_mm, 0) * log_uniform(random, 0.8, 1.4)
-    return Drawing(bodies, bodies, True)
+    return Drawing(bodies, bodies, "transplant")
 
 
 def _soft_tissue(random: Generator, points: Array) -> Array:

@@ -1,0 +1,54 @@
+"""An evaluation as files and as a table."""
+
+import csv
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from rich.table import Table
+
+from .. import FALSE_MARK_RATES
+from .froc import LEVELS
+
+_TITLES = {"ensemble": "RVM ensemble", "smooth_svm": "Smooth SVM", "single_rvm": "Single RVM"}
+
+
+def write(report: dict[str, Any], marks: Sequence[tuple[str, float, float, float]], folder: Path) -> None:
+    """froc.json, froc.png and marks.csv."""
+    (folder / "froc.json").write_text(json.dumps({"format": 1, **report}, indent=1) + "\n", encoding="utf-8")
+    with (folder / "marks.csv").open("w", newline="", encoding="utf-8") as file:
+        # A spreadsheet would run a name that starts like a formula; "./" leaves it the same path.
+        rows = [(f"./{name}" if name[0] in "=+-@" else name, *rest) for name, *rest in marks]
+        csv.writer(file).writerows([("image", "x", "y", "score"), *rows])
+    _plot(report).savefig(folder / "froc.png", dpi=100)
+
+
+def table(report: dict[str, Any]) -> Table:
+    shown = Table("Classifier", "False marks", *map(str.title, LEVELS), title="Sensitivity (95% interval)")
+    for name, figures in report["classifiers"].items():
+        for point in figures["operating_points"]:
+            cells = ["{sensitivity:.0%} ({low:.0%}-{high:.0%})".format(**point[level]) for level in LEVELS]
+            shown.add_row(_TITLES[name], f"{point['false_marks']:g}", *cells)
+        shown.add_section()
+    return shown
+
+
+def _plot(report: dict[str, Any]) -> Figure:
+    figure = Figure(figsize=(12, 4.2), layout="constrained")
+    figure.suptitle(f"{report['method']}; bands are 95% intervals")
+    for axes, level in zip(figure.subplots(1, len(LEVELS), sharey=True), LEVELS, strict=True):
+        for name, figures in report["classifiers"].items():
+            rates, curve = figures["curves"]["false_marks"], figures["curves"][level]
+            axes.step(rates, curve["sensitivity"], where="post", label=_TITLES[name])
+            axes.fill_between(rates, curve["low"], curve["high"], step="post", alpha=0.13)
+        axes.set(
+            xscale="log", ylim=(0, 1.02), title=f"By {level}", xlabel="False marks for each normal image"
+        )
+        ticks = (0.05, *FALSE_MARK_RATES)
+        axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        axes.grid(alpha=0.3)
+    figure.axes[0].set_ylabel("Sensitivity")
+    figure.axes[-1].legend(loc="lower right")
+    return figure

@@ -1,0 +1,69 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from cadnode.sdk import InputError
+from cadnode_microcalc.inference.candidates import CANDIDATES, RADIUS_MM, find_candidates, owners
+from cadnode_microcalc.inference.features import describe, feature_names
+from cadnode_microcalc.inference.model import Model
+from cadnode_microcalc.inference.network import RatedSpots
+from cadnode_microcalc.inference.spots import MEASURES
+
+
+def test_a_saved_model_scores_the_same(model, tmp_path):
+    model.save(tmp_path)
+    loaded, features = Model.load(tmp_path), np.random.default_rng(0).normal(size=(5, len(feature_names())))
+    assert np.array_equal(loaded.classifier.score(features), model.classifier.score(features))
+    assert loaded.thresholds == model.thresholds
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: (folder / "network.onnx").write_bytes(b"x"), "network.onnx does not match its hash"),
+        (lambda folder: (folder / "classifier.npz").unlink(), "classifier.npz"),
+        (lambda folder: (folder / "model.json").write_text("[]"), "no microcalc model"),
+        (
+            lambda f: (f / "model.json").write_text(json.dumps({"plugin": "microcalc", "format": 9})),
+            "format 9",
+        ),
+    ],
+)
+def test_a_damaged_or_later_model_is_refused(model, tmp_path, damage, message):
+    model.save(tmp_path)
+    damage(tmp_path)
+    with pytest.raises(InputError, match=message):
+        Model.load(tmp_path)
+
+
+def test_the_shipped_ensemble_is_the_papers(model):
+    weights = model.classifier.weights
+    assert len(weights) == 101
+    assert (weights != 0).mean() < 0.3
+
+
+def test_operating_points_change_at_their_thresholds(model):
+    assert [model.operating_point(t + 1e-9) for t in model.thresholds] == [1, 2, 3, 4]
+    assert [model.operating_point(t) for t in model.thresholds] == [2, 3, 4, 5]
+
+
+@given(score=st.floats(-200, 200))
+def test_certainty_rises_strictly_with_the_score(model, score):
+    assert 0 < model.certainty(score) < model.certainty(score + 1e-3) < 100
+
+
+@given(data=st.data(), count=st.integers(0, 60), extent=st.sampled_from([1, 15, 100]))
+def test_any_spots_give_candidates_with_members_and_finite_features(data, count, extent):
+    xy = data.draw(arrays(float, (count, 2), elements=st.floats(0, extent)))
+    logit = data.draw(arrays(float, count, elements=st.floats(-40, 40)))
+    spots = RatedSpots(xy, np.random.default_rng(count).normal(size=(count, len(MEASURES))), logit)
+    centres = find_candidates(spots)
+    owner = owners(spots, centres)
+    assert min(count, 1) <= len(centres) <= CANDIDATES
+    for row, centre in enumerate(centres):
+        assert spots.distances(centre)[owner == row].max() <= RADIUS_MM
+    assert np.isfinite(describe(spots, centres)).all()
