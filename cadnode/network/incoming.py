@@ -10,6 +10,8 @@ from typing import IO, Any, Protocol
 
 from cadnode.network.commitment import Report, Request
 
+_WRITE_BACK_BYTES = 4 << 20
+
 
 class TryLater(Exception):
     """The node cannot store anything now. The sender should keep the object and retry."""
@@ -27,7 +29,7 @@ class IncomingFile:
     """A DICOM file, hashed as it is written. `write` never raises, so that the sender can be answered."""
 
     def __init__(self, folder: Path, limit_mb: int, check_room: Callable[[], None]) -> None:
-        self.size = 0
+        self.size = self._written_back = 0
         self.path = folder / "unopened"
         self._limit_mb = limit_mb
         self._hash = hashlib.sha256()
@@ -44,7 +46,7 @@ class IncomingFile:
     def sha256(self) -> str:
         return self._hash.hexdigest()
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes | memoryview) -> None:
         self.size += len(data)
         if self._file and self.size > self._limit_mb * 1_000_000:
             self._fail(Unacceptable(f"the object is larger than {self._limit_mb} MB"))
@@ -52,8 +54,17 @@ class IncomingFile:
             self._hash.update(data)
             try:
                 self._file.write(data)
+                self._write_back(self._file)
             except OSError as error:
                 self._fail(TryLater(str(error)))
+
+    def _write_back(self, file: IO[bytes]) -> None:
+        """On this advice Linux starts to write without waiting, so that little is left for `sync`."""
+        count = self.size - self._written_back
+        if count >= _WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
+            with suppress(OSError):
+                os.posix_fadvise(file.fileno(), self._written_back, count, os.POSIX_FADV_DONTNEED)
+            self._written_back = self.size
 
     def finish(self) -> None:
         """Make the file readable, or raise what went wrong with it."""

@@ -7,6 +7,7 @@ file behind on an abort, and can neither limit the size nor answer when the disk
 from collections import deque
 from collections.abc import Callable
 from io import BytesIO
+from queue import Empty
 from typing import Any
 
 from pydicom import Dataset
@@ -50,6 +51,12 @@ class StreamingProvider(DIMSEServiceProvider):
         self._reports: deque[tuple[N_EVENT_REPORT, int, Callable[[], None]]] = deque()
         self._awaited: Callable[[], None] | None = None
 
+    @property
+    def sink(self) -> Callable[[memoryview], None] | None:
+        """Where the next fragment belongs, while a C-STORE's data set is coming."""
+        file = getattr(getattr(self.message, "data_set", None), "file", None)
+        return file.write if file else None
+
     def send_next(self, report: N_EVENT_REPORT, context_id: int, on_success: Callable[[], None]) -> None:
         """Send it after the answer now being made. Nothing waits for it, so the peer may store or release."""
         report.MessageID = 1
@@ -59,7 +66,12 @@ class StreamingProvider(DIMSEServiceProvider):
         if self._reports and not self._awaited:
             report, report_context, self._awaited = self._reports.popleft()
             self.send_msg(report, report_context)
-        context_id, message = super().get_msg(block)
+        # Polling for the end of a data set would keep taking the interpreter from the thread that reads it.
+        seconds = self.dimse_timeout if block else 0.05 if self.sink else 0
+        try:
+            context_id, message = self.msg_queue.get(timeout=seconds)
+        except Empty:
+            return None, None
         if not (isinstance(message, N_EVENT_REPORT) and self._awaited):
             return context_id, message
         on_success, self._awaited = self._awaited, None

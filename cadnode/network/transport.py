@@ -14,6 +14,7 @@ IMPLEMENTATION_CLASS_UID = "2.25.240670286639229067835847802452216695052"
 MAXIMUM_PDU = 4 << 20
 MAXIMUM_MESSAGE = 16 << 20
 """Of everything but the data set of a C-STORE, which is never held in memory."""
+_PDU_TYPES, _P_DATA, _MORE_DATA = range(1, 8), 4, 0
 _QUICKACK = getattr(socket, "TCP_QUICKACK", None)
 
 
@@ -42,35 +43,65 @@ def hang_up(connection: socket.socket) -> None:
 
 
 class Wire:
-    """Replaces pynetdicom's reads, which take 4 KB at a time and swallow their errors."""
+    """Replaces pynetdicom's reads, which take 4 KB at a time and swallow their errors.
+
+    While the association's DIMSE provider has a `sink`, the middle of a data set goes straight there:
+    pynetdicom would copy each fragment seven times and pass it through three queues.
+    """
 
     def __init__(self, assoc: Association, connection: socket.socket, idle_seconds: float) -> None:
         self.failure: OSError | None = None
-        self._connection, self._idle_timer = connection, assoc.dul._idle_timer
+        self._assoc, self._connection = assoc, connection
+        self._buffer = bytearray()
+        self._body: bytes | None = None
         connection.settimeout(idle_seconds)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        assoc.dul.socket.recv = self._recv  # type: ignore[method-assign, union-attr]
+        assoc.dul.socket.recv = self._recv  # type: ignore[method-assign, union-attr, assignment]
 
-    def _recv(self, nr_bytes: int) -> bytearray:
+    def _recv(self, nr_bytes: int) -> bytes:
+        """pynetdicom asks in turn for the head of a PDU and, if it knows the type, for its body."""
+        if self._body is not None:
+            body, self._body = self._body, None
+            return body
         try:
             if self.failure:
                 raise self.failure
-            if nr_bytes > MAXIMUM_MESSAGE:
-                raise OSError("the peer sent a PDU far longer than agreed")
-            return self._read(nr_bytes)
+            return self._next_head()
         except OSError as error:
             self.failure = error
             raise
 
-    def _read(self, count: int) -> bytearray:
-        buffer, filled = bytearray(count), 0
-        with memoryview(buffer) as view:
-            while filled < count and (more := self._connection.recv_into(view[filled:])):
-                filled += more
-                self._idle_timer.restart()  # a long PDU on a slow line is no silence
-        if _QUICKACK and count < 1024:
-            # A peer without TCP_NODELAY would wait 40 ms for our acknowledgement of each command.
+    def _next_head(self) -> bytes:
+        dul = self._assoc.dul
+        # A PDU that still waits its turn may end the data set.
+        sink = getattr(self._assoc.dimse, "sink", None) if dul._recv_pdu.empty() else None
+        while len(head := bytes(self._read(6))) == 6 and head[0] in _PDU_TYPES:
+            length = int.from_bytes(head[2:])
+            if length > MAXIMUM_MESSAGE:
+                raise OSError("the peer sent a PDU far longer than agreed")
+            if length < 1024:
+                self._acknowledge()
+            body = self._read(length)
+            is_one_fragment = head[0] == _P_DATA and 6 <= len(body) == length == int.from_bytes(body[:4]) + 4
+            if not (sink and is_one_fragment and body[5] == _MORE_DATA):
+                self._body = bytes(body)
+                self._acknowledge()
+                break
+            sink(body[6:])
+        return head
+
+    def _read(self, count: int) -> memoryview:
+        """Valid until the next read. Fewer bytes mean that the peer has closed."""
+        if len(self._buffer) < count:
+            self._buffer = bytearray(count)
+        view, filled = memoryview(self._buffer)[:count], 0
+        while filled < count and (more := self._connection.recv_into(view[filled:])):
+            filled += more
+            self._assoc.dul._idle_timer.restart()  # a long PDU on a slow line is no silence
+        return view[:filled]
+
+    def _acknowledge(self) -> None:
+        """A peer without TCP_NODELAY would wait 40 ms for our acknowledgement of each command."""
+        if _QUICKACK:
             with suppress(OSError):
                 self._connection.setsockopt(socket.IPPROTO_TCP, _QUICKACK, 1)
-        del buffer[filled:]
-        return buffer
