@@ -74,17 +74,24 @@ def _caption(
     taken: Sequence[tuple[float, ...]],
     face: ImageFont.FreeTypeFont,
 ) -> tuple[float, ...]:
-    """Write beside the box, on the first side where it covers no mark or caption. Returns its own box."""
+    """Write beside the box, where it covers the least of any mark or caption. Returns its own box."""
     left, top, right, bottom = box
     width, height = face.getlength(mark.caption), face.size
     gap, x, y = height / 3, (left + right - width) / 2, (top + bottom - height) / 2
-    places = []
-    for u, v in ((x, top - gap - height), (x, bottom + gap), (right + gap, y), (left - gap - width, y)):
-        u, v = max(0, min(u, page.width - width)), max(0, min(v, page.height - height))
-        places.append((u, v, u + width, v + height))
-    place = min(
-        places, key=lambda p: sum(p[0] < t[2] and t[0] < p[2] and p[1] < t[3] and t[1] < p[3] for t in taken)
+    above, below = top - gap - height, bottom + gap
+    corners = [(x, above), (x, below), (right + gap, y), (left - gap - width, y)]
+    corners += [
+        (u, v)
+        for v in (above, below, above - 1.2 * height, below + 1.2 * height)
+        for u in (x, left, right - width)
+    ]
+    starts = np.maximum(np.minimum(corners, (page.width - width, page.height - height)), 0)[:, None]
+    boxes = np.array(taken)
+    shared = np.minimum(np.add(starts, (width, height)), boxes[:, 2:] + 2) - np.maximum(
+        starts, boxes[:, :2] - 2
     )
+    u, v = starts[shared.clip(0).prod(axis=2).sum(axis=1).argmin(), 0].tolist()
+    place = (u, v, u + width, v + height)
     draw = ImageDraw.Draw(page)
     draw.text(place[:2], mark.caption, mark.color, face, anchor="lt", stroke_width=2, stroke_fill=_HALO)
     return place

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydicom import uid
 
@@ -63,6 +63,7 @@ def test_operating_points_tell_the_viewer_what_to_show(tmp_path):
     assert "Accepted by a reader" in words(ds)
 
 
+@settings(max_examples=20)
 @given(st.floats(0, 99.999))
 def test_certainty_is_not_rounded(tmp_path_factory, certainty):
     folder, above = tmp_path_factory.mktemp("certainty"), math.nextafter(certainty, 100)

@@ -1,9 +1,11 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cadnode.reports import _figures, _page
+from cadnode.reports import _drawing, _figures, _page
 from cadnode.reports._drawing import font
 from cadnode.reports._marks import CLUSTER_COLOR, cielab
 from cadnode.reports.preview import preview
@@ -45,6 +47,17 @@ def test_a_preview_draws_the_recommended_marks_in_place(tmp_path, longest):
     assert np.abs(offsets[on_ring].mean(axis=0)).max() < 1
     assert (~on_ring).any() and (offsets[~on_ring, 1] < -60).all() and np.abs(offsets).max() < 110
     assert len(colored(preview(image, None, DETECTOR, longest))) == 0
+
+
+def test_the_captions_of_neighbouring_clusters_do_not_cover_each_other(tmp_path, monkeypatch):
+    boxes, original = [], _drawing._caption
+    monkeypatch.setattr(_drawing, "_caption", lambda *given: boxes.append(original(*given)) or boxes[-1])
+    found = Findings(clusters=tuple(cluster(x, 400, radius=10) for x in (560, 545, 585)))
+    (image,) = case(tmp_path, DETECTOR, (mammogram(breast(1200, 600)), found)).study.images
+    preview(image, found, DETECTOR)
+    assert len(boxes) == 3
+    for a, b in itertools.permutations(boxes, 2):
+        assert a[2] <= 600 and (a[2] <= b[0] or b[2] <= a[0] or a[3] <= b[1] or b[3] <= a[1])
 
 
 def test_the_summary_of_a_mammogram(tmp_path, written):

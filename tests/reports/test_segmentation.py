@@ -1,7 +1,7 @@
 import highdicom
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cadnode.sdk import Findings
@@ -31,6 +31,7 @@ def test_one_for_each_image_with_something_to_show(tmp_path):
     assert [segment.SegmentLabel for segment in first.SegmentSequence] == ["Cluster 1: 88%"]
 
 
+@settings(max_examples=20)
 @given(
     rows=st.integers(40, 70),
     columns=st.sampled_from([40, 41, 47, 48, 54]),

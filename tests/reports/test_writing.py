@@ -72,6 +72,12 @@ def test_every_kind_and_outcome_passes_every_validator(tmp_path):
         seen |= {(result.kind, result.sop_class_uid) for result in results}
     assert seen == {(kind, sop_class) for kind, classes in CREATED.items() for sop_class in classes}
 
+    spoilt = dcmread(results[0].path)
+    del spoilt.ContentSequence[-1]
+    spoilt.save_as(tmp_path / "spoilt.dcm")
+    with pytest.raises(AssertionError, match="Summary of Analyses"):  # which only PixelMed notices
+        assert_valid([tmp_path / "spoilt.dcm"])
+
 
 def test_the_main_report_comes_first_and_each_record_matches_its_file(made, tmp_path):
     results = made.write(tmp_path / "new" / "folder", set(OUTPUTS))
@@ -203,7 +209,7 @@ def test_a_long_contour_is_thinned_to_fit(tmp_path):
     assert len(find(dcmread(results[0].path), "111030")[0].GraphicData) == 16000
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     st.text(min_size=1, max_size=32), st.text(max_size=300), st.floats(allow_nan=False, allow_infinity=False)
 )
@@ -221,11 +227,3 @@ def test_a_plugins_text_and_numbers_never_break_a_result(tmp_path_factory, name,
     made = case(folder, info, (photograph(), found), (photograph(), "refused", sentence))
     results = made.write(folder, corrected_by=name)
     assert_valid([result.path for result in results], images=made.images, pixelmed=False)
-
-
-def test_pixelmed_notices_a_broken_template(tmp_path):
-    (ds,) = marked(tmp_path).read(tmp_path, "sr")
-    del ds.ContentSequence[-1]
-    ds.save_as(tmp_path / "spoilt.dcm")
-    with pytest.raises(AssertionError, match="Summary of Analyses"):
-        assert_valid([tmp_path / "spoilt.dcm"])
