@@ -1,0 +1,137 @@
+"""The quality gate: each check raises a `Refusal` that says what to do about the photograph."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from cadnode.sdk import Refusal
+from cadnode_cosmesis.anatomy import Anatomy, Points
+from cadnode_cosmesis.inference.locating.detection import PITS, Consensus, Subject
+from cadnode_cosmesis.inference.locating.standardisation import chest_mask, crop
+from cadnode_cosmesis.inference.locating.views import Pyramid, View, scaling
+
+SHORTEST_SIDE = 128  # pixels
+SHORTEST_INTER_PIT = 100  # pixels: about 3 mm each, so that a nipple spans a few
+
+# Grey levels of the brightest channel. The darkest skin, fairly exposed, lies above both.
+_DARKEST_HIGHLIGHTS, _DARKEST_CHEST = 55, 20
+_BURNT_OUT = 0.5  # the share of the chest that may be pure white
+
+# In half inter-pit distances.
+_WIDEST_BLUR = 0.022
+_LEAST_MARGIN = 0.005
+_WIDEST_SCATTER = 0.08
+_STEEPEST_TILT = 25  # degrees
+
+_UNIT = 96  # pixels in a half inter-pit distance, where light and focus are judged
+_NO_TORSO = "No frontal view of a bare torso was found in the picture"
+
+
+def check_picture(picture: Pyramid) -> None:
+    """Refuse what is too small or too dark to search at all."""
+    if min(picture.width, picture.height) < SHORTEST_SIDE:
+        raise Refusal(
+            f"The picture is too small: {picture.width} x {picture.height} pixels, "
+            f"where each side needs {SHORTEST_SIDE}."
+        )
+    if np.percentile(_thumbnail(picture).rgb.max(axis=2), 99.5) < _DARKEST_HIGHLIGHTS:
+        raise Refusal("The picture is too dark: nothing in it is lit. Take it with more light.")
+
+
+def shows_torso(torso: Consensus) -> bool:
+    """Whether the detector saw a torso from any side, with or without its breasts."""
+    return bool(torso.subject[Subject.OTHER] < 0.5)
+
+
+def no_torso(picture: Pyramid, turned: bool) -> Refusal:
+    """The refusal of a picture that shows no upright torso, with the likely cause."""
+    if turned:
+        return Refusal("The picture lies on its side or upside down. Turn it upright.")
+    if edge_blur(_thumbnail(picture)) > _WIDEST_BLUR * _UNIT:
+        return Refusal(f"{_NO_TORSO}, which is blurred or has no sharp edge.")
+    return Refusal(f"{_NO_TORSO}.")
+
+
+def check_torso(picture: Pyramid, torso: Consensus, anatomy: Anatomy) -> None:
+    """Refuse a torso that is not whole, frontal, large, lit and sharp enough to judge."""
+    subject, unit = torso.subject, anatomy.half_inter_pit
+    if subject[Subject.SIDE] > 0.5:
+        raise Refusal("The picture is a side or oblique view. The scores need a frontal one.")
+    if not _is_plausible(anatomy):
+        raise no_torso(picture, turned=False)
+    if 2 * unit < SHORTEST_INTER_PIT:
+        raise Refusal(
+            f"The torso is too small in the picture: {2 * unit:.0f} pixels between the armpits, "
+            f"where {SHORTEST_INTER_PIT} are needed."
+        )
+    _check_light_and_focus(picture, anatomy)
+    if subject[Subject.MASTECTOMY] > 0.5 and _margin(picture, torso.landmarks[PITS]) > 0:
+        raise Refusal(
+            "A breast is absent, as after a mastectomy. "
+            "The scores compare a treated breast with an untreated one."
+        )
+    for name, points in (
+        ("right breast", anatomy.right_breast),
+        ("left breast", anatomy.left_breast),
+        ("sternal notch", anatomy.notch[None]),
+    ):
+        if _margin(picture, points) < _LEAST_MARGIN * unit:
+            raise Refusal(f"The {name} is cut off. Frame the torso from the neck to the waist.")
+    if subject[Subject.FRONTAL] < 0.35 or torso.scatter > _WIDEST_SCATTER * unit:
+        raise Refusal(f"{_NO_TORSO} whose two breasts could be outlined with confidence.")
+    across = anatomy.left_breast[0] - anatomy.right_breast[0]
+    if (tilt := abs(np.degrees(np.arctan2(across[1], across[0])))) > _STEEPEST_TILT:
+        raise Refusal(f"The torso is tilted by {tilt:.0f} degrees. Hold the camera level.")
+
+
+def _is_plausible(anatomy: Anatomy) -> bool:
+    """Whether all the landmarks lie within a body's reach of the armpits."""
+    points = np.vstack([part for part in anatomy.parts().values() if part is not None])
+    extent = np.ptp(np.vstack([points, anatomy.notch]), axis=0).max()
+    return bool(extent < 5 * anatomy.half_inter_pit)
+
+
+def _margin(picture: Pyramid, points: Points) -> float:
+    """How far within the picture the outermost point lies; negative outside it."""
+    return float(min(points.min(), ((picture.width, picture.height) - points).min()))
+
+
+def _thumbnail(picture: Pyramid) -> View:
+    """The picture at the scale at which a torso that fills it would be judged."""
+    scale = 4 * _UNIT / max(picture.width, picture.height)
+    size = (max(int(picture.width * scale), 1), max(int(picture.height * scale), 1))
+    return picture.view(scaling(scale), size)
+
+
+def _check_light_and_focus(picture: Pyramid, anatomy: Anatomy) -> None:
+    view, matrix = crop(picture, anatomy, _UNIT)
+    chest = view.rgb[chest_mask(view, anatomy.transformed(matrix))]
+    if not len(chest):
+        raise no_torso(picture, turned=False)
+    if np.median(chest.max(axis=1)) < _DARKEST_CHEST:
+        raise Refusal("The picture is too dark: the chest is nearly black. Take it with more light.")
+    if np.mean(chest.min(axis=1) >= 250) > _BURNT_OUT:
+        raise Refusal("The picture is overexposed: the chest is white. Take it with less light.")
+    if edge_blur(view) > _WIDEST_BLUR * _UNIT:
+        raise Refusal("The picture is too blurred. Focus on the chest and hold the camera still.")
+
+
+def edge_blur(view: View) -> float:
+    """The width in pixels (a Gaussian's sigma) of the sharpest of a view's strong edges.
+
+    Smoothing flattens a sharp edge more than a soft one. The ratio of an edge's slopes at two
+    scales gives its width whatever its contrast, so skin tone and exposure do not enter.
+    """
+    fine, coarse = 1.2, 3.0
+    slopes = []
+    for sigma in (fine, coarse):
+        smooth = cv2.GaussianBlur(view.rgb.astype(np.float32), (0, 0), sigma)
+        dx, dy = (cv2.Sobel(smooth, cv2.CV_32F, *order, ksize=1) for order in ((1, 0), (0, 1)))
+        slopes.append(np.sqrt((dx**2 + dy**2).sum(axis=2)))
+    crests = (slopes[1] >= 0.97 * cv2.dilate(slopes[1], np.ones((3, 3)))) & view.inside
+    strong = crests & (slopes[1] > max(0.3 * np.percentile(slopes[1], 99.5), 0.5))
+    if not strong.any():
+        return np.inf
+    squared = np.percentile(slopes[0][strong] / slopes[1][strong], 85) ** 2
+    return float(np.sqrt(max(coarse**2 - squared * fine**2, 0) / max(squared - 1, 1e-6)))

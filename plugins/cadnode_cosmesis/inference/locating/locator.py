@@ -1,0 +1,87 @@
+"""Steps 1 to 3 of the paper's Algorithm 1, behind the quality gate."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cadnode_cosmesis.anatomy import Anatomy, Points
+from cadnode_cosmesis.inference.locating import gate, model_files, search
+from cadnode_cosmesis.inference.locating.detection import (
+    BREASTS,
+    CLOSE_UP,
+    NIPPLES,
+    NOTCH,
+    TORSO,
+    Consensus,
+    Detector,
+    Subject,
+)
+from cadnode_cosmesis.inference.locating.regression_trees import Ribbon, RingFrame, Trees
+from cadnode_cosmesis.inference.locating.views import Pixels, Pyramid
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """All that the detectors and the trees made of a picture, before the gate judges it."""
+
+    picture: Pyramid
+    torso: Consensus
+    close_ups: list[Consensus]
+    anatomy: Anatomy
+
+
+class Locator:
+    """Finds the six contours and the sternal notch in a frontal photograph of a torso."""
+
+    def __init__(self, torso: Detector, close_up: Detector, trees: list[Trees]) -> None:
+        self._torso, self._close_up = torso, close_up
+        self._breast_trees, *self._ring_trees = trees
+
+    @classmethod
+    def load(cls, folder: Path) -> Locator:
+        """Read a locator's folder. Raises `InputError` if it is incomplete or damaged."""
+        model_files.verify(folder)
+        torso, close_up = ((folder / name).read_bytes() for name in model_files.NETWORKS)
+        trees = [Trees.load(folder / name) for name in model_files.TREES]
+        return cls(Detector(torso, TORSO), Detector(close_up, CLOSE_UP), trees)
+
+    def locate(self, rgb: Pixels) -> Anatomy:
+        """The landmarks, in the picture's pixels. Raises `Refusal` if it is unfit to judge."""
+        picture = Pyramid(rgb)
+        gate.check_picture(picture)
+        survey = self.survey(picture)
+        self.check(survey)
+        return survey.anatomy
+
+    def survey(self, picture: Pyramid) -> Survey:
+        """The best landmarks that there are, even of a picture that shows no torso."""
+        torso = search.find_torso(self._torso, picture)
+        unit = search.half_inter_pit(torso)
+        right, left = (
+            self._breast_trees.landmarks(Ribbon(torso, side, torso.landmarks[breast], unit))
+            for side, breast in enumerate(BREASTS)
+        )
+        close_ups = [
+            search.find_nipple(self._close_up, picture, near, unit) for near in torso.landmarks[NIPPLES]
+        ]
+        areolas, nipples = ([self._ring(look, part) for look in close_ups] for part in (0, 1))
+        notch = torso.landmarks[NOTCH]
+        anatomy = Anatomy(right, left, areolas[0], areolas[1], nipples[0], nipples[1], notch)
+        return Survey(picture, torso, close_ups, anatomy)
+
+    def check(self, survey: Survey) -> None:
+        """Raise `Refusal` unless the survey shows a torso that can be judged."""
+        if not gate.shows_torso(survey.torso):
+            turns = np.pi / 2 * np.arange(1, 4)
+            looks = (search.first_look(self._torso, survey.picture, turn) for turn in turns)
+            turned = any(look.subject[Subject.FRONTAL] > 0.85 for look in looks)
+            raise gate.no_torso(survey.picture, turned)
+        gate.check_torso(survey.picture, survey.torso, survey.anatomy)
+
+    def _ring(self, close_up: Consensus, part: int) -> Points | None:
+        if close_up.scores[part] < search.PRESENT:
+            return None
+        return self._ring_trees[part].landmarks(RingFrame(close_up, part))

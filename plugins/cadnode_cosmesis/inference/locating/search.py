@@ -1,0 +1,58 @@
+"""Where the detectors look: the whole picture, then the torso in it, then each nipple."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cadnode_cosmesis.anatomy import Points
+from cadnode_cosmesis.inference.locating.detection import PITS, Consensus, Detector, Subject
+from cadnode_cosmesis.inference.locating.views import (
+    TORSO_SIDE,
+    Pyramid,
+    close_up_framing,
+    framing,
+    torso_framing,
+)
+
+PRESENT = 0.4
+"""The objectness from which a part counts as found."""
+
+
+def half_inter_pit(torso: Consensus) -> float:
+    """The unit of length, from the detector's armpits."""
+    return max(float(np.linalg.norm(np.diff(torso.landmarks[PITS], axis=0))) / 2, 1.0)
+
+
+def first_look(detector: Detector, picture: Pyramid, roll: float = 0.0) -> Consensus:
+    """The whole picture or, if that shows no torso, the part of it that is likeliest to."""
+    size = np.array([picture.width, picture.height], dtype=np.float64)
+    squares = [(size / 2, size.max() * 1.05)]
+    if not roll:
+        slack = (size - size.min()) / 2
+        squares += [(size / 2, size.min() * 0.55), (size / 2, size.min())]
+        squares += [(size / 2 + way * slack, size.min()) for way in (-1, 1) if slack.any()]
+    looks = []
+    for centre, span in squares:
+        matrix = framing(centre, span, TORSO_SIDE, roll)
+        looks.append(detector.detect_both_ways(picture, [matrix]))
+        if looks[-1].subject[Subject.OTHER] < 0.2:
+            break
+    return min(looks, key=lambda look: look.subject[Subject.OTHER])
+
+
+def find_torso(detector: Detector, picture: Pyramid) -> Consensus:
+    """Frame the torso by its armpits, twice over, and agree on it from six views."""
+    torso = first_look(detector, picture)
+    for zooms in ((1.0,), (0.93, 1.0, 1.07)):
+        right, left = torso.landmarks[PITS]
+        torso = detector.detect_both_ways(picture, [torso_framing(right, left, z) for z in zooms])
+    return torso
+
+
+def find_nipple(detector: Detector, picture: Pyramid, near: Points, unit: float) -> Consensus:
+    """Look closely where a nipple should be, and again centred on what is there."""
+    first = detector.detect_both_ways(picture, [close_up_framing(near, unit)])
+    if first.scores.max() > PRESENT / 2:
+        near = np.average(first.centres, axis=0, weights=first.scores)
+    matrices = [close_up_framing(near, unit * wider) for wider in (0.9, 1.05)]
+    return detector.detect_both_ways(picture, matrices)

@@ -1,0 +1,82 @@
+"""Colour standardisation and cropping (the paper's section 5.1.1)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from cadnode_cosmesis.anatomy import Anatomy, Points
+from cadnode_cosmesis.inference.locating.views import Affine, Pixels, Pyramid, View, fill
+
+REFERENCE_SKIN = (176, 136, 116)
+"""The sRGB colour that the median of every patient's chest takes."""
+
+_MARGIN = 0.15  # in half inter-pit distances
+_LONGEST_SIDE = 8  # likewise: landmarks dragged far astray must not ask for a huge crop
+
+
+@dataclass(frozen=True, eq=False)
+class StandardCrop:
+    """The chest at a fixed scale and colour, with the 2x3 `matrix` from picture to crop."""
+
+    rgb: Pixels
+    anatomy: Anatomy
+    matrix: Affine
+
+
+def standardise(rgb: Pixels, anatomy: Anatomy, half_inter_pit: int = 192) -> StandardCrop:
+    """Crop from the notch to below the breasts, and give the chest the reference colour.
+
+    One gain for each channel, in linear light, cancels exposure, illuminant and skin tone and
+    keeps every ratio between the two breasts. The crop is not turned: tilt may be the patient's.
+    """
+    view, matrix = crop(Pyramid(rgb), anatomy, half_inter_pit)
+    moved = anatomy.transformed(matrix)
+    skin = view.rgb[chest_mask(view, moved)]
+    if not len(skin):
+        raise ValueError("The breasts' landmarks enclose no part of the picture.")
+    gains = _linear(np.array(REFERENCE_SKIN)) / _linear(np.maximum(_fine_median(skin), 1))
+    table = _encoded(_linear(np.arange(256))[:, None] * gains)
+    standard = np.asarray(cv2.LUT(view.rgb, table[None]), dtype=np.uint8)
+    return StandardCrop(standard, moved, matrix[:2])
+
+
+def crop(picture: Pyramid, anatomy: Anatomy, half_inter_pit: int) -> tuple[View, Affine]:
+    """The landmarks' bounding box with a margin, in the picture's own colours."""
+    parts = [part for part in anatomy.parts().values() if part is not None]
+    points = np.vstack([*parts, anatomy.notch])
+    low, high = points.min(axis=0), points.max(axis=0)
+    if not (high - low).max() < _LONGEST_SIDE * anatomy.half_inter_pit:
+        raise ValueError("The armpits are too close together for the other landmarks.")
+    scale = half_inter_pit / anatomy.half_inter_pit
+    size = np.ceil((high - low) * scale + 2 * _MARGIN * half_inter_pit)
+    matrix = np.diag([scale, scale, 1.0])
+    matrix[:2, 2] = size / 2 - (low + high) / 2 * scale
+    return picture.view(matrix, (int(size[0]), int(size[1]))), matrix
+
+
+def chest_mask(view: View, anatomy: Anatomy) -> NDArray[np.bool_]:
+    """Both breasts and the skin between the armpits and the notch."""
+    outline = np.vstack([anatomy.right_breast, anatomy.left_breast[::-1], anatomy.notch])
+    return (fill(outline, view.inside.shape[::-1]) > 0) & view.inside
+
+
+def _fine_median(pixels: Pixels) -> Points:
+    """The mean of each channel's middle half: a median that is not held to whole grey levels."""
+    quarter = len(pixels) // 4
+    middle = np.sort(pixels, axis=0, kind="stable")[quarter : len(pixels) - quarter]
+    return np.asarray(middle.mean(axis=0), dtype=np.float64)
+
+
+def _linear(levels: ArrayLike) -> Points:
+    value = np.asarray(levels, dtype=np.float64) / 255
+    return np.where(value <= 0.04045, value / 12.92, ((value + 0.055) / 1.055) ** 2.4)
+
+
+def _encoded(light: Points) -> Pixels:
+    light = np.clip(light, 0, 1)
+    value = np.where(light <= 0.0031308, light * 12.92, 1.055 * light ** (1 / 2.4) - 0.055)
+    return np.asarray(np.round(value * 255), dtype=np.uint8)

@@ -1,0 +1,59 @@
+"""The paper's measures of detection (section 6.2.1) and of landmarks (6.3.1), with intervals."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import binomtest
+
+from cadnode_cosmesis.anatomy import Points
+
+Estimate = dict[str, float | int | list[float] | None]
+"""A `value`, its 95% `interval`, and `n`, the photographs that it rests on."""
+
+_RESAMPLES = 500
+
+
+def bounding_box(points: Points) -> Points:
+    """The top-left and the bottom-right corner."""
+    return np.array([points.min(axis=0), points.max(axis=0)])
+
+
+def intersection_over_union(first: Points, second: Points) -> float:
+    """The overlap of two boxes, each given by its two corners."""
+    shared = np.prod(np.maximum(np.minimum(first[1], second[1]) - np.maximum(first[0], second[0]), 0))
+    return float(shared / (np.prod(first[1] - first[0]) + np.prod(second[1] - second[0]) - shared))
+
+
+def average_precision(scores: Points, hits: Points, objects: float) -> float:
+    """PASCAL VOC's eleven-point interpolated area under the precision-recall curve."""
+    found = np.cumsum(hits[np.argsort(-scores, kind="stable")])
+    precision, recall = found / np.arange(1, len(found) + 1), found / max(objects, 1)
+    levels = np.linspace(0, 1, 11) - 1e-9
+    return float(np.mean([precision[recall >= level].max(initial=0) for level in levels]))
+
+
+def f1_score(reported: Points, hits: Points, objects: float) -> float:
+    """The harmonic mean of the precision and the recall of the `reported` detections."""
+    return float(2 * (reported * hits).sum() / max(reported.sum() + objects, 1))
+
+
+def bootstrap(rows: ArrayLike, statistic: Callable[[Points], float] = np.mean) -> Estimate:
+    """A statistic of one row for each photograph, with a seeded percentile interval."""
+    table = np.asarray(rows, dtype=np.float64)
+    if not len(table):
+        return {"value": None, "interval": None, "n": 0}
+    draws = np.random.default_rng(0).integers(len(table), size=(_RESAMPLES, len(table)))
+    interval = np.percentile([statistic(table[draw]) for draw in draws], [2.5, 97.5])
+    return {"value": float(statistic(table)), "interval": interval.tolist(), "n": len(table)}
+
+
+def proportion(outcomes: list[bool]) -> Estimate:
+    """The share of true outcomes, with Wilson's interval."""
+    if not outcomes:
+        return bootstrap([])
+    test = binomtest(sum(outcomes), len(outcomes))
+    interval = [float(limit) for limit in test.proportion_ci(method="wilson")]
+    return {"value": float(test.statistic), "interval": interval, "n": len(outcomes)}
