@@ -90,13 +90,9 @@ def replay(
     """Compute a study's results again from the kept images, model and settings, and compare."""
     from cadnode.analysis.pool import WorkerPool
     from cadnode.workflow import replay as replaying
-    from cadnode.workflow.actions import ActionError
 
     with site_from(config) as site, working() as announce:
-        try:
-            runs = replaying.runs_to_replay(site, study_uid, plugin and plugin.strip().lower(), revision)
-        except ActionError as error:
-            raise InputError(str(error)) from None
+        runs = replaying.runs_to_replay(site, study_uid, plugin and plugin.strip().lower(), revision)
         announce("Analysing again")
         limits = site.settings.limits
         with WorkerPool(1, limits.analysis_seconds, limits.analysis_memory_mb) as pool:

@@ -4,7 +4,6 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from uuid import uuid4
 
 from sqlalchemy import delete, select, text, update
 
@@ -43,8 +42,9 @@ def fill(site, count):
         audit.record(session, "test.done", study_uid="1.2.3", reason="why", number=1)
         last = select(AuditEntry.__table__).order_by(AuditEntry.seq.desc()).limit(1)
         row, rows = dict(session.execute(last).mappings().one()), []
+        stem = row["key"]
         for seq in range(row["seq"] + 1, row["seq"] + count):
-            rows.append(row := row | {"seq": seq, "key": uuid4().hex, "previous_hash": row["hash"]})
+            rows.append(row := row | {"seq": seq, "key": f"{stem}:{seq:09}", "previous_hash": row["hash"]})
             row["hash"] = audit.entry_hash(row)
         if rows:
             session.execute(AuditEntry.__table__.insert(), rows)

@@ -19,6 +19,7 @@ from cadnode.store.audit_reading import entries
 from cadnode.workflow.audit_messages import MEANINGS, audit_message
 from cadnode.workflow.forwarding import Forwarder, forward, forwarded
 from support.audit import fill, site_in
+from support.authority import Authority
 from support.node import LOOPBACK, destination, study
 from support.tools import free_port, need, wait_for
 
@@ -27,19 +28,12 @@ ENTRY = {"seq": 1, "time": "2020-01-02T03:04:05.000006+00:00", "hash": "ab", "de
 
 @pytest.fixture(scope="module")
 def pems(tmp_path_factory):
-    """Self-signed certificates for the loopback address, by name."""
-    folder, found = tmp_path_factory.mktemp("pems"), {}
-    for name in ("server", "node"):
-        certificate, key = str(folder / f"{name}.pem"), str(folder / f"{name}.key")
-        options = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name}".split()
-        options += ["-addext", f"subjectAltName=IP:{LOOPBACK}", "-out", certificate, "-keyout", key]
-        subprocess.run([need("openssl"), *options], check=True, capture_output=True)
-        found[name] = {"certificate": certificate, "key": key}
-    return found
+    authority = Authority(tmp_path_factory.mktemp("pems"))
+    return {"ca": authority.ca, "server": authority.issue("server"), "node": authority.issue("node")}
 
 
 def syslog(pems, port, **more):
-    tls = {"ca": pems["server"]["certificate"]} | pems["node"]
+    tls = {"ca": pems["ca"]} | pems["node"]
     return {"syslog": {"host": LOOPBACK, "port": port, "tls": tls} | more}
 
 
@@ -47,7 +41,7 @@ class Repository:
     """Asks for the node's certificate. Its `manner` is to be polite, curt, or to hang up before reading."""
 
     def __init__(self, pems, port=0):
-        self.context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=pems["node"]["certificate"])
+        self.context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=pems["ca"])
         self.context.load_cert_chain(*pems["server"].values())
         self.context.verify_mode = ssl.CERT_REQUIRED
         self.listener = socket.create_server((LOOPBACK, port))
@@ -134,7 +128,9 @@ def test_an_outage_or_a_hang_up_loses_nothing_and_repeats_nothing(tmp_path, pems
 
 @pytest.mark.parametrize("untrusted", ["server", "node"])
 def test_nothing_counts_as_sent_unless_each_side_trusts_the_other(tmp_path, pems, untrusted):
-    tls = {"ca": pems["node" if untrusted == "server" else "server"]["certificate"]}
+    other = Authority(tmp_path, "other")
+    tls = {"ca": pems["ca"]} | pems["node"]
+    tls |= {"ca": other.ca} if untrusted == "server" else other.issue("node")
     with Repository(pems) as server, site_in(tmp_path, audit=syslog(pems, server.port, tls=tls)) as site:
         fill(site, 1)
         with pytest.raises(Unreachable):
@@ -145,7 +141,7 @@ def test_nothing_counts_as_sent_unless_each_side_trusts_the_other(tmp_path, pems
 def test_rsyslog_takes_every_message_whole(tmp_path, pems):
     port, out = free_port(), tmp_path / "messages"
     (tmp_path / "rsyslog.conf").write_text(f"""
-        global(defaultNetstreamDriverCAFile="{pems["node"]["certificate"]}"
+        global(defaultNetstreamDriverCAFile="{pems["ca"]}"
                defaultNetstreamDriverCertFile="{pems["server"]["certificate"]}"
                defaultNetstreamDriverKeyFile="{pems["server"]["key"]}")
         module(load="imtcp" streamDriver.name="ossl" streamDriver.mode="1"
