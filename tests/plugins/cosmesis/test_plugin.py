@@ -16,7 +16,7 @@ from cadnode_cosmesis.training.photographs import pixels, traced
 from cadnode_cosmesis.training.sets import read_set
 from support.encodings import encoded
 from support.images import mammogram, photograph, save
-from support.validators import assert_valid
+from support.validators import assert_valid, dciodvfy
 
 INFO = plugin.cadnode_describe()
 DEFAULTS = CosmesisSettings()
@@ -199,4 +199,5 @@ def test_analyze_takes_a_phones_jpeg_without_torch_and_its_results_are_valid(fin
     assert entry["status"] == "ok"
     expected = findings.result["landmarks"]["left_breast"]
     assert np.abs(np.subtract(entry["result"]["landmarks"]["left_breast"], expected)).mean() < 5
-    assert_valid([image.path, *tmp_path.glob("out/*/*.dcm")], pixelmed=False)
+    assert dciodvfy(image.path) == []
+    assert_valid(tmp_path.glob("out/*/*.dcm"), pixelmed=False)
