@@ -57,7 +57,7 @@ def _prepare() -> None:
 
     cv2.setNumThreads(1)
     # These quote the values that they dislike, which may be a patient's name.
-    warnings.filterwarnings("ignore", module="pydicom|highdicom|PIL")
+    warnings.filterwarnings("ignore", module="pydicom|PIL")
 
 
 if __name__ == "__main__":

@@ -33,5 +33,5 @@ def configure_logs(log_format: str, *, quiet: bool = False) -> None:
     # These two quote header values, a patient's name among them. What matters of theirs, we log ourselves.
     for name in ("pydicom", "pynetdicom"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
-    warnings.filterwarnings("ignore", module="pydicom|highdicom")
+    warnings.filterwarnings("ignore", module="pydicom")
     _config.LOG_HANDLER_LEVEL = "none"
