@@ -18,10 +18,8 @@ def days_of(typed: str, option: str) -> tuple[date, date]:
     words = re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=\d)(st|nd|rd|th)\b|\bof\b", "", text))
     readings = sorted({days for parts in _readings(words) if (days := _days(*parts))})
     if len(readings) > 1:
-        meanings = " or ".join(f"{first.day} {first:%B %Y}" for first, _ in readings)
-        raise InputError(
-            f"{option} {typed!r} could mean {meanings}. Write it as {readings[0][0]}, year first."
-        )
+        meanings = " or ".join(f"{day.day} {day:%B %Y} ({day})" for day, _ in readings)
+        raise InputError(f"{option} {typed!r} could mean {meanings}. Write the year first.")
     if not readings:
         raise InputError(f"{option} {typed!r} is no date with a four-digit year. Write it as 2024-03-31.")
     return readings[0]

@@ -56,7 +56,7 @@ class Wire:
         self._body: bytes | None = None
         connection.settimeout(idle_seconds)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        assoc.dul.socket.recv = self._recv  # type: ignore[method-assign, union-attr, assignment]
+        assoc.dul.socket.recv = self._recv  # type: ignore[method-assign, union-attr]
 
     def _recv(self, nr_bytes: int) -> bytes:
         """pynetdicom asks in turn for the head of a PDU and, if it knows the type, for its body."""

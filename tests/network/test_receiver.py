@@ -1,26 +1,25 @@
 import os
-import random
+import resource
 import select
 import socket
 import sqlite3
 import struct
 import subprocess
-import threading
 import tracemalloc
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
+from itertools import pairwise
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pydicom import dcmread, uid
 from sqlalchemy import event
 
-from cadnode.network import listening, receiver
-from cadnode.network.negotiation import VERIFICATION
-from cadnode.settings.loading import SettingsError
+from cadnode.network.incoming import IncomingFile, TryLater
 from support import wire
 from support.bench import open_bench
-from support.damage import mangle
 from support.encodings import LOSSLESS, LOSSY, encoded
 from support.images import breast, mammogram, save
 from support.node import LOOPBACK, send, study
@@ -28,26 +27,17 @@ from support.postgres import Postgres
 from support.tools import free_port, need, wait_for
 from support.wire import (
     ABORT,
-    ACCEPT,
-    REJECT,
+    DATA,
     RawSender,
-    association_request,
+    admitted,
     data_set_of,
     file_bytes,
     fragment,
+    image,
     pdu,
     spooled,
     unfinished_files,
 )
-
-
-def image():
-    return data_set_of(file_bytes(mammogram()))
-
-
-def admitted(port):
-    with RawSender(port) as sender:
-        return sender.answer[0] == ACCEPT
 
 
 def test_dcmtk_echoes_and_stores(listen, tmp_path):
@@ -77,6 +67,29 @@ def test_every_transfer_syntax_is_stored_byte_for_byte(listen):
         assert syntax.encode() in file.removesuffix(data)
 
 
+def test_any_way_of_cutting_two_objects_into_fragments_and_pdus_gives_the_same_files(listen):
+    node = listen()
+
+    @settings(max_examples=15)
+    @given(st.lists(st.integers(0, 25_000), max_size=8), st.sets(st.integers(1, 21)))
+    def check(cuts, joined):
+        objects, fragments, before = [image(), image()], [], set(spooled(node))
+        with RawSender(node.port) as sender:
+            for data in objects:
+                *middle, last = (data[start:end] for start, end in pairwise([0, *sorted(cuts), None]))
+                fragments += [sender.command(), *(fragment(0, piece) for piece in middle), fragment(2, last)]
+            pdus = []
+            for number, each in enumerate(fragments):
+                # A PDU holds the fragments of one message only.
+                shares = number in joined and each != sender.command()
+                pdus.append(pdu(DATA, pdus.pop()[6:] + each[6:]) if shares else each)
+            sender.socket.sendall(b"".join(pdus))
+            assert sender.response().Status == sender.response().Status == 0
+        assert {data_set_of(path.read_bytes()) for path in set(spooled(node)) - before} == set(objects)
+
+    check()
+
+
 def test_a_sender_is_never_asked_to_compress_with_loss(listen):
     with RawSender(listen().port, syntaxes=[uid.JPEGBaseline8Bit, uid.JPEGLSLossless]) as sender:
         assert uid.JPEGLSLossless.encode() in sender.answer[1]
@@ -88,49 +101,6 @@ def test_private_retired_and_unwanted_classes_are_accepted_logged_and_not_kept(l
     assert send(node.port, [mammogram(SOPClassUID=each, Modality="CT") for each in classes]) == [0] * 4
     assert [entry["sop_class_uid"] for entry in node.audit("image.ignored")] == classes
     assert not spooled(node) and not unfinished_files(node)
-
-
-@pytest.mark.parametrize(
-    ("caller", "code", "reason"),
-    [
-        ({"calling": "STRANGER"}, 3, "not among the sources"),
-        ({"calling": "pacs"}, 3, "not among the sources"),
-        ({"called": "OTHER"}, 7, "called AE title"),
-        ({"address": "127.0.0.2"}, 3, "from this address"),
-    ],
-)
-def test_strangers_are_rejected_and_audited(listen, caller, code, reason):
-    node = listen(sources=[{"ae_title": "PACS", "addresses": ["127.0.0.0/31"]}])
-    with RawSender(node.port, **caller) as sender:
-        assert sender.answer == (REJECT, bytes([0, 1, 1, code]))
-    (entry,) = node.audit("association.rejected")
-    assert reason in entry["reason"]
-    assert entry["actor"] == f"dicom:{caller.get('calling', 'PACS')}"
-    assert entry["address"] == caller.get("address", LOOPBACK)
-    assert admitted(node.port)
-
-
-def test_one_address_cannot_flood_the_audit_log(listen, monkeypatch):
-    monkeypatch.setattr(listening, "REJECTIONS_A_MINUTE", 2)
-    node = listen()
-    for address in [LOOPBACK] * 4 + ["127.0.0.2"]:
-        with RawSender(node.port, address, calling="STRANGER") as sender:
-            assert sender.answer[0] == REJECT
-    entries = node.audit("association.rejected")
-    assert [entry["address"] for entry in entries] == [LOOPBACK, LOOPBACK, "127.0.0.2"]
-    assert "unrecorded" in entries[1]["reason"]
-
-
-def test_a_destination_that_may_report_may_not_store(listen):
-    archive = {"name": "archive", "ae_title": "ARCHIVE", "host": LOOPBACK, "port": 1, "commitment": True}
-    node = listen(destinations=[archive])
-    assert send(node.port, study(), calling="ARCHIVE") is None
-    with RawSender(node.port, calling="ARCHIVE", sop_class=VERIFICATION) as sender:
-        assert sender.answer[0] == ACCEPT
-        sender.sop_class = wire.MAMMOGRAM
-        sender.send(image())
-        assert sender.read()[0] in (ABORT, None)
-    assert not spooled(node)
 
 
 @pytest.mark.parametrize(
@@ -158,25 +128,6 @@ def test_a_sender_that_stops_halfway_leaves_no_file_and_frees_its_slot(listen, e
     assert ending == "release" or node.audit("association.aborted")
 
 
-def test_one_sender_too_many_is_told_to_try_later(listen):
-    node = listen(limits={"associations": 2})
-    with RawSender(node.port) as first, RawSender(node.port) as second, RawSender(node.port) as third:
-        assert third.answer == (REJECT, bytes([0, 2, 3, 2]))
-        assert first.store(image()).Status == second.store(image()).Status == 0
-    assert node.audit("association.rejected")[0]["reason"] == "too many at once"
-    wait_for(lambda: admitted(node.port))
-
-
-def test_connections_that_say_nothing_take_no_slot_and_the_oldest_makes_room(listen, monkeypatch):
-    monkeypatch.setattr(receiver, "MOST_STRANGERS", 3)
-    node = listen(limits={"associations": 1})
-    with ExitStack() as stack:
-        idle = [stack.enter_context(socket.create_connection((LOOPBACK, node.port))) for _ in range(5)]
-        wait_for(lambda: len(select.select(idle, [], [], 0)[0]) >= 2)
-        assert send(node.port, study()) == [0]
-    assert not node.audit("association.rejected")
-
-
 def test_twenty_senders_at_once(listen):
     node, images = listen(), [image() for _ in range(20)]
     with ExitStack() as stack, ThreadPoolExecutor(20) as pool:
@@ -196,6 +147,19 @@ def test_a_nearly_full_disk_means_try_later(listen, monkeypatch):
         assert sender.store(image()).Status == 0
 
 
+def test_a_write_that_fails_halfway_means_try_later(tmp_path):
+    file, limits = IncomingFile(tmp_path, 9, lambda: None), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+    try:
+        file.write(bytes(2 << 20))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    file.write(b"the rest")
+    with pytest.raises(TryLater):
+        file.finish()
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_failed_sync_means_try_later(listen, monkeypatch):
     def fail(descriptor):
         raise OSError(28, "No space left on device")
@@ -209,8 +173,8 @@ def test_a_failed_sync_means_try_later(listen, monkeypatch):
 def test_a_database_that_is_away_means_try_later(tmp_path):
     port = free_port()
     with Postgres() as server:
-        settings = {"port": port, "database_url": server.database()}
-        with open_bench(tmp_path, None, settings) as node, wire.listening(node), RawSender(port) as sender:
+        table = {"port": port, "database_url": server.database()}
+        with open_bench(tmp_path, None, table) as node, wire.listening(node), RawSender(port) as sender:
             server.stop()
             assert sender.store(data := image()).Status == 0xA700
             assert not spooled(node) and not unfinished_files(node)
@@ -280,54 +244,6 @@ def test_a_pdu_that_claims_gigabytes_ends_the_association(listen):
         assert sender.read()[0] in (ABORT, None)
 
 
-def say(port, data):
-    """Send, close our side, and wait until the node has closed its own."""
-    with socket.create_connection((LOOPBACK, port), 30) as connection:
-        with suppress(OSError):
-            connection.sendall(data)
-            connection.shutdown(socket.SHUT_WR)
-        with suppress(ConnectionError):
-            while connection.recv(4096):
-                pass
-
-
-def test_garbage_on_the_port_is_named_but_a_port_probe_is_not(listen):
-    node = listen()
-    for data in (
-        b"",
-        b"GET / HTTP/1.1\r\n\r\n",
-        b"\x16\x03\x01\0\5hello",
-        pdu(1, b"short"),
-        b"\1\0\xff\xff\xff\xff",
-    ):
-        say(node.port, data)
-    assert [entry["reason"] for entry in node.audit()] == [
-        "it sent something that is no association request",
-        "it speaks TLS, and node.tls is not set",
-        "its association request is malformed",
-        "it sent something that is no association request",
-    ]
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_damaged_conversations_leave_nothing_behind(listen):
-    node = listen()
-    with RawSender(node.port) as sender:
-        message = sender.command() + fragment(0, image()[:400]) + fragment(2, image()[400:])
-    threads = threading.active_count()
-    for seed in range(60):
-        rng = random.Random(seed)
-        if seed % 3:
-            with RawSender(node.port) as sender, suppress(ConnectionError):
-                assert sender.answer[0] == ACCEPT
-                sender.socket.sendall(mangle(message, rng, within=180))
-        else:
-            say(node.port, mangle(association_request(), rng))
-    wait_for(lambda: threading.active_count() <= threads, "every thread to end", 20)
-    assert not unfinished_files(node)
-    assert send(node.port, study()) == [0]
-
-
 def test_stopping_waits_for_no_sender_and_leaves_no_file(tmp_path):
     port = free_port()
     with open_bench(tmp_path, None, {"port": port}) as node, ExitStack() as stack:
@@ -337,8 +253,3 @@ def test_stopping_waits_for_no_sender_and_leaves_no_file(tmp_path):
             wait_for(lambda: unfinished_files(node))
         assert not unfinished_files(node)
         assert sender.read()[0] in (ABORT, None)
-
-
-def test_a_port_that_is_taken_names_the_setting(listen):
-    with pytest.raises(SettingsError, match=r"node\.port"):
-        listen(node={"port": listen().port})

@@ -16,7 +16,9 @@ from cadnode.network import stow_parts
 from cadnode.network.destinations import sender_for
 from cadnode.network.incoming import IncomingFile
 from cadnode.network.sending import Parcel, Unreachable
+from cadnode.network.stow_receiver import receive_stow
 from cadnode.settings.schema import Settings
+from support.bench import open_bench
 from support.images import mammogram, save
 from support.node import LOOPBACK, study
 from support.orthanc import Orthanc
@@ -159,6 +161,18 @@ def test_a_sender_that_stops_halfway_leaves_no_file_and_frees_its_slot(web, endi
     wait_for(lambda: not unfinished_files(node))
     assert not spooled(node)
     wait_for(lambda: post(node, body).status_code == 200)
+
+
+def test_stopping_does_not_wait_for_a_silent_sender(tmp_path):
+    tables = {"sources": [{"ae_title": "WEB", "token": TOKEN}], "dicomweb": {"port": (port := free_port())}}
+    fields = "".join(f"{k}: {v}\r\n" for k, v in (HEADERS | {"Host": "node", "Content-Length": 999}).items())
+    limits = {"free_disk_mb": 1, "idle_seconds": 3600}
+    with open_bench(tmp_path, None, limits=limits, **tables) as node, socket.socket() as connection:
+        with receive_stow(node.site.settings, node.intake):
+            connection.connect((LOOPBACK, port))
+            connection.sendall(f"POST /dicom-web/studies HTTP/1.1\r\n{fields}\r\n".encode() + START + b"DICM")
+            wait_for(lambda: unfinished_files(node))
+        wait_for(lambda: not unfinished_files(node), seconds=20)
 
 
 def test_a_request_whose_head_never_ends_is_closed(web):

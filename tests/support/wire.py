@@ -11,6 +11,7 @@ from pynetdicom.dsutils import decode, encode
 
 from cadnode.network.receiver import receive_dicom
 from cadnode.workflow.exchange import serve_exchange
+from support.images import mammogram
 from support.node import LOOPBACK
 
 MAMMOGRAM = uid.DigitalMammographyXRayImageStorageForPresentation
@@ -111,3 +112,13 @@ class RawSender:
     def store(self, data, size=65536):
         self.send(data, size)
         return self.response()
+
+
+def image():
+    """The data set of a new mammogram."""
+    return data_set_of(file_bytes(mammogram()))
+
+
+def admitted(port):
+    with RawSender(port) as sender:
+        return sender.answer[0] == ACCEPT
