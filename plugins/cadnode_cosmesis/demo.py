@@ -9,7 +9,7 @@ from pydicom.uid import ExplicitVRLittleEndian, VLPhotographicImageStorage, gene
 from cadnode_cosmesis.inference.locating.views import Pixels
 from cadnode_cosmesis.phantoms import render_phantom
 
-_SEED = 900_001
+_SEED = 900_024  # a patient whose two sides plainly differ
 _EMPTY = ("PatientBirthDate", "ReferringPhysicianName", "PatientOrientation", "AcquisitionContextSequence")
 
 
@@ -40,6 +40,6 @@ def photograph_dataset(rgb: Pixels, name: str) -> Dataset:
 def write_demo_photograph(folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "torso.dcm"
-    phantom = render_phantom(_SEED, "painted", 1024)
+    phantom = render_phantom(_SEED, "sculpted", 768, aspect=1.1)
     photograph_dataset(phantom.rgb, "demo").save_as(path, enforce_file_format=True)
     return path

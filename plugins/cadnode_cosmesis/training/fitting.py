@@ -3,7 +3,7 @@
 import importlib.util
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -130,6 +130,8 @@ def _fit_scorers(
 ) -> tuple[Scorers, dict[str, str]]:
     """The scorers, and an account of each one that is new."""
     renewed = start is None or recipe.new_reference
+    if renewed:
+        _check_renewal(start, scales)
     reference = start.reference if start and not renewed else fit_reference(data.cases, recipe.seed)
     graded = [case for case in data.cases if case.grades.keys() & set(scales)]
     photographs = photograph_values(graded, reference, locator, progress, located=recipe.located)
@@ -146,18 +148,20 @@ def _fit_scorers(
                 photographs, scale, recipe.features, data.synthetic, recipe
             )
     if renewed:
-        stale = [
-            scale
-            for scale in SCALES
-            if scale not in accounts
-            and (
-                scale not in by_photograph
-                or any(family(n).endswith("XYLAB") for n in by_photograph[scale].inputs)
-            )
-        ]
-        if stale:
-            raise InputError(f"A new mean shape and new visual words need grades for {', '.join(stale)} too")
+        _check_renewal(start, accounts)  # again, as photographs may have been left out
     return Scorers(reference, {scale: by_photograph[scale] for scale in SCALES}, by_outline), accounts
+
+
+def _check_renewal(start: Scorers | None, refitted: Collection[str]) -> None:
+    """A score that is kept must not depend on the reference that is replaced."""
+    stale = [
+        scale
+        for scale in SCALES
+        if scale not in refitted
+        and (start is None or any(family(name).endswith("XYLAB") for name in start.photograph[scale].inputs))
+    ]
+    if stale:
+        raise InputError(f"A new mean shape and new visual words need grades for {', '.join(stale)} too")
 
 
 def _fit(values: Values, scale: str, features: str, synthetic: bool, recipe: Recipe) -> tuple[Scorer, str]:

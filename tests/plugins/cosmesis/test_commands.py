@@ -9,7 +9,9 @@ from typer.testing import CliRunner
 from cadnode.sdk import InputError, shipped_model
 from cadnode_cosmesis.commands import app
 from cadnode_cosmesis.inference.model import Model, Scorers
-from cadnode_cosmesis.training import fitting
+from cadnode_cosmesis.training import evaluation, fitting
+from cadnode_cosmesis.training.photographs import fit_reference
+from cadnode_cosmesis.training.sets import read_set
 from support.torsos import tracing, write_outline_set
 
 SHIPPED = shipped_model("cosmesis")
@@ -141,9 +143,30 @@ def test_evaluate_on_outlines_leaves_each_trial_out(tmp_path):
     assert "tested on the unseen trial a" in text
 
 
-def test_evaluate_on_photographs_tests_the_locator_and_says_that_they_are_phantoms(phantoms, tmp_path):
-    text = run("evaluate", phantoms, "--quick", "--folds", 2, "--out", tmp_path / "e.json").stdout
+def test_evaluate_trains_a_locator_without_each_folds_patients(phantoms, tmp_path, monkeypatch):
+    folder = shutil.copytree(phantoms, tmp_path / "set")
+    lines = (folder / "grades.csv").read_text().splitlines()
+    (folder / "grades.csv").write_text("\n".join(lines[:3]))
+    trained_on = []
+
+    def keep_the_locator(cases, out, *_):
+        trained_on.append([case.name for case in cases])
+        shutil.copytree(SHIPPED / "locator", out)
+
+    monkeypatch.setattr(evaluation, "fit_locator", keep_the_locator)
+    text = run("evaluate", folder, "--quick", "--locator-steps", 1, "--out", tmp_path / "e.json").stdout
     report = json.loads((tmp_path / "e.json").read_text())
+    assert sorted(trained_on) == [["phantom2000000"], ["phantom2000001"]]
+    assert [figures["photographs"] for figures in report["locator"].values()] == [1, 1]
+    assert report["locator"]["fold 1"]["landmark_error"]["breast"]["value"] < 0.1
+    assert report["scores"]["color"]["model"]["cases"] == 2
     assert "come from phantoms" in text
-    assert report["locator"]["model"]
-    assert report["scores"]["color"]["model"]["cases"] == 9 - len(report["refused"]) >= 8
+    assert "Too few graded patients to cross-validate" in text
+
+
+def test_the_mean_shape_and_the_visual_words_are_learnt_from_outlined_photographs(phantoms):
+    cases = read_set(phantoms).cases[:2]
+    reference = fit_reference(cases, seed=0)
+    assert reference.mean_shape[0] == pytest.approx([0, 0])
+    assert reference.mean_shape[-1] == pytest.approx([-1, 0], abs=0.1)  # the midline, level with the armpit
+    assert len(np.unique(reference.words, axis=0)) == 20
