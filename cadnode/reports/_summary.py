@@ -129,7 +129,7 @@ def _set_scores(column: Column, gradings: Sequence[Grading]) -> None:
         calibrated, page = grading.score.calibrated, column.page
         color = _BLUE if calibrated else _AMBER
         column.row(
-            grading.scale.code.meaning, grading.meaning + ("" if calibrated else " *"), color, bold=True
+            grading.scale.code.meaning, grading.meaning + ("" if calibrated else " *"), color, bold=calibrated
         )
         step = (column.width + 8) / len(grading.scale.grades)
         names = _short_names(grading.scale, step)
@@ -140,7 +140,7 @@ def _set_scores(column: Column, gradings: Sequence[Grading]) -> None:
                 page.box(x, column.y + 2, (step - 8) * min(probability, 1), 9, color if chosen else FAINT)
             if step > 70:
                 page.text(
-                    x, column.y + 15, f"{names[position]} {probability:.0%}", INK if chosen else FAINT, 17
+                    x, column.y + 15, f"{names[position]} {probability:.0%}", INK if chosen else FAINT, 16
                 )
         column.y += 50
     if not all(grading.score.calibrated for grading in gradings):
@@ -153,7 +153,7 @@ def _short_names(scale: Scale, width: float) -> list[str]:
     names = list(scale.grades.values())
     if len({name.rpartition(" ")[2] for name in names}) == 1:
         names = [name.rpartition(" ")[0] for name in names]
-    fit = all(name and font(17).getlength(f"{name} 100%") < width for name in names)
+    fit = all(name and font(16).getlength(f"{name} 100%") < width - 8 for name in names)
     return names if fit else [f"{grade}:" for grade in scale.grades]
 
 

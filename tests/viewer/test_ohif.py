@@ -24,6 +24,7 @@ from support.ohif import ohif
 from support.orthanc import Orthanc
 from support.results import DETECTOR, case, cluster
 from support.tools import wait_for
+from support.validators import assert_valid
 
 pytestmark = pytest.mark.viewer
 
@@ -90,6 +91,7 @@ def analysed(name, folder, pacs):
     )
     command = ["analyze", *demo.paths, "--out", "out", "--config", "cadnode.toml", "--jobs", "1"]
     subprocess.run([sys.executable, "-m", "cadnode", *command], cwd=folder, check=True)
+    assert_valid(folder.glob("out/*/*.dcm"), images=demo.paths, pixelmed=False)
     for path in [*demo.paths, *folder.glob("out/*/*.dcm")]:
         pacs.upload(path)
     return json.loads(next(folder.glob(f"out/*/{name}.json")).read_text())
