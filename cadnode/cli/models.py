@@ -121,7 +121,7 @@ def import_model(
 @app.command()
 def compare(number: Number, config: Config = None, as_json: AsJson = False) -> None:
     """Run an imported model and the one in use on the frozen patients, against their readers."""
-    from cadnode.console.wording import estimated
+    from cadnode.console.wording import counted, estimated
     from cadnode.workflow.trial import comparison
     from cadnode.workflow.trial.sight import Person
 
@@ -133,7 +133,7 @@ def compare(number: Number, config: Config = None, as_json: AsJson = False) -> N
         (f.name, f.images, *map(estimated, (f.current, f.candidate, f.difference))) for f in verdict.figures
     ]
     print_table(("Figure", "Images", "In use", f"Number {number}", "Difference"), rows)
-    return typer.echo(f"On {verdict.patients} frozen patients, with 95% intervals.")
+    return typer.echo(f"On {counted(verdict.patients, 'frozen patient')}, with 95% intervals.")
 
 
 @app.command()

@@ -43,6 +43,7 @@ def create_app(services: Services) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         openapi_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # a query can hold a patient's name
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.services = services
@@ -60,6 +61,8 @@ def create_app(services: Services) -> FastAPI:
 
 def _explain(request: Request, error: Exception) -> Response:
     status, message = _diagnosis(error)
+    if isinstance(error, Blinded):
+        request.state.caller.deny(message)
     if request.url.path.startswith("/api/"):
         return JSONResponse({"detail": message}, status, getattr(error, "headers", None))
     if isinstance(error, PasswordNeeded):

@@ -48,6 +48,12 @@ class Caller:
         """Audit a view. It comes before the answer: what cannot be audited is not shown."""
         self.site.record(action, actor=self.actor, **entry)
 
+    def deny(self, reason: str) -> None:
+        """Audit a refusal, with the route's pattern: the path holds whatever was typed."""
+        self.record(
+            "access.denied", reason=reason, route=f"{self.request.method} {self.request.scope['route'].path}"
+        )
+
 
 def services_of(request: Request) -> Services:
     services: Services = request.app.state.services
@@ -94,10 +100,8 @@ class Needs:
         if caller.identity.temporary_password and caller.csrf:
             raise PasswordNeeded
         if self.right and not caller.identity.may(self.right):
-            # The route's pattern, since a path holds whatever was typed.
-            route = caller.request.scope["route"].path
-            caller.record("access.denied", route=f"{caller.request.method} {route}", right=self.right)
-            raise HTTPException(403, f"This is for the role {' or '.join(self.roles)}.")
+            caller.deny(reason := f"This is for the role {' or '.join(self.roles)}.")
+            raise HTTPException(403, reason)
         if self.right and caller.identity.sees_every_answer:
             sessions.note_unblinded(caller.site, caller.identity)
         return caller

@@ -26,7 +26,7 @@ def chromium():
 
 @contextmanager
 def signed_in(browser, url, name, **options):
-    """Her page. It is a fault if a script fails, the policy is broken, or anything is asked of another site."""
+    """Her page. It is a fault if a script fails, breaks the policy, or asks another site for anything."""
     faults = []
     context = browser.new_context(base_url=url, viewport={"width": 1440, "height": 900}, **options)
     context.set_default_timeout(90_000)

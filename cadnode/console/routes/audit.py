@@ -12,6 +12,8 @@ from cadnode.console.bodies import Body, Reason
 from cadnode.console.callers import API, MayAudit
 from cadnode.console.rendering import attachment, gives, page
 from cadnode.store.audit_export import Format, export_log
+from cadnode.store.checkpoints import BrokenSeal
+from cadnode.store.signing import standing_tip
 from cadnode.workflow.trial.errors import Blinded
 from cadnode.workflow.trial.trail import Trail, TrailFilter, known_actions, trail
 
@@ -29,7 +31,12 @@ class LogRequest(Body):
 def audit_page(caller: MayAudit, wanted: Wanted) -> Response:
     with caller.site.db.read() as session:
         actions = [] if caller.person.is_reader else known_actions(session)
-    return page(caller.request, "audit", wanted=wanted, trail=list_entries(caller, wanted), actions=actions)
+    try:
+        signed: int | str = standing_tip(caller.site).last
+    except (BrokenSeal, OSError) as error:
+        signed = str(error)
+    found = list_entries(caller, wanted)
+    return page(caller.request, "audit", wanted=wanted, trail=found, actions=actions, signed=signed)
 
 
 @api.get("/audit")

@@ -2,17 +2,19 @@
 
 import json
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 from pydantic import Field
-from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, select
+from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from cadnode.store.tables import AuditEntry, StudyRow
 from cadnode.store.trial_tables import Reading
+from cadnode.workflow.trial.paging import older_than
 from cadnode.workflow.trial.period import Period
 from cadnode.workflow.trial.sight import Person, Sight
+
+_COMMON = 1000
 
 
 class TrailFilter(Period):
@@ -28,7 +30,8 @@ class TrailFilter(Period):
 @dataclass(frozen=True)
 class Entry:
     seq: int
-    time: datetime
+    time: str
+    """As it is stored and hashed: ISO 8601, in UTC."""
     actor: str
     action: str
     study_uid: str | None
@@ -45,19 +48,15 @@ class Trail:
 
 def trail(session: Session, person: Person, wanted: TrailFilter) -> Trail:
     """A reader gets no entry of a study that she has yet to read: even its action can be an answer."""
-    fields = {"actor": wanted.actor, "action": wanted.action, "study_uid": wanted.study_uid}
-    query = select(AuditEntry).filter_by(
-        **{name: text.strip() for name, text in fields.items() if text.strip()}
-    )
-    if wanted.before:
-        query = query.where(AuditEntry.seq < wanted.before)
+    query = select(AuditEntry).where(*_equalities(session, wanted), *wanted.logged())
     if person.is_reader:
         query = query.where(AuditEntry.study_uid.is_(None) | AuditEntry.study_uid.in_(_open(session, person)))
-    query = query.where(*wanted.logged()).order_by(AuditEntry.seq.desc()).limit(wanted.limit + 1)
+    time = AuditEntry.time if wanted.since or wanted.until else None
+    query = older_than(session, query, wanted.before, AuditEntry.seq, time).limit(wanted.limit + 1)
     entries = [
         Entry(
             e.seq,
-            datetime.fromisoformat(e.time),
+            e.time,
             e.actor,
             e.action,
             e.study_uid,
@@ -76,6 +75,18 @@ def known_actions(session: Session) -> list[str]:
     while action := session.scalar(first.where(AuditEntry.action > found[-1])):
         found.append(action)
     return found[1:]
+
+
+def _equalities(session: Session, wanted: TrailFilter) -> list[ColumnElement[bool]]:
+    """SQLite cannot tell which value is the rarest. Appending nothing keeps it off the others' indexes."""
+    columns = (AuditEntry.study_uid, AuditEntry.actor, AuditEntry.action)
+    asked = [(column, text) for column in columns if (text := getattr(wanted, column.key).strip())]
+
+    def how_common(pair: tuple[InstrumentedAttribute[Any], str]) -> int:
+        return len(session.scalars(select(AuditEntry.seq).where(pair[0] == pair[1]).limit(_COMMON)).all())
+
+    ranked = sorted(asked, key=how_common) if len(asked) > 1 else asked
+    return [(column.concat("") if place else column) == text for place, (column, text) in enumerate(ranked)]
 
 
 def _details(entry: AuditEntry) -> dict[str, Any]:

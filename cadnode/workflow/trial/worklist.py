@@ -15,6 +15,7 @@ from cadnode.store.studies import latest_runs
 from cadnode.store.tables import ImageRow, Run, StudyRow, StudyState
 from cadnode.store.trial_tables import Reading
 from cadnode.workflow.trial.errors import Blinded
+from cadnode.workflow.trial.paging import older_than
 from cadnode.workflow.trial.period import Period
 from cadnode.workflow.trial.search import matching
 from cadnode.workflow.trial.sight import Person, Sight
@@ -94,12 +95,11 @@ def _studies(session: Session, person: Person, wanted: Filter) -> Iterator[Study
     runs = selectinload(StudyRow.runs)
     if not person.is_reader:
         runs = runs.load_only(Run.plugin, Run.outcome)
-    before = wanted.before or LARGEST_ID
-    while ids := session.scalars(
-        query.where(key < before).order_by(key.desc()).limit(wanted.limit + 1)
-    ).all():
+    before, by_time = wanted.before, (StudyRow.id, StudyRow.received_at)
+    order = by_time if wanted.since or wanted.until else (key, None)
+    while ids := session.scalars(older_than(session, query, before, *order).limit(wanted.limit + 1)).all():
         rows = select(StudyRow).where(StudyRow.id.in_(ids)).options(runs, selectinload(StudyRow.images))
-        yield from session.scalars(rows.order_by(StudyRow.id.desc())).all()
+        yield from sorted(session.scalars(rows), key=lambda study: ids.index(study.id))
         before = ids[-1]
 
 

@@ -1,0 +1,74 @@
+"""The shell's equivalents of the console."""
+
+import json
+import zipfile
+
+import pytest
+from typer.testing import CliRunner
+
+from cadnode.cli.main import build_app
+from cadnode.sdk import InputError
+from support.plugins import environment
+from support.trial import GRADER, PASSWORD, add_user, analysed, grade, photo
+
+
+@pytest.fixture
+def run(console, tmp_path, monkeypatch):
+    """On the console's own site."""
+    (tmp_path / "cadnode.toml").write_text(
+        "plugins.microcalc.enabled = false\nplugins.cosmesis.enabled = false\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", environment(GRADER)["PYTHONPATH"])
+
+    def run(line, typed=None):
+        done = CliRunner().invoke(build_app(), line, typed, catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+        return done.stdout
+
+    return run
+
+
+def test_users_and_tokens(console, run):
+    run("users add One --role 'Reader, admin' --full-name 'Test Reader'", f"{PASSWORD}\r\n")
+    assert console.sign_in(console.visitor(), "one").status_code == 303
+    for line, typed, complaint in [
+        ("users add one -r reader", PASSWORD, "is taken"),
+        ("users add two -r surgeon", PASSWORD, "administrator, coordinator, reader, auditor"),
+        ("users add two -r reader", "", "12 to 256"),
+        ("tokens create nobody", None, "No user"),
+    ]:
+        with pytest.raises(InputError, match=complaint):
+            run(line, typed)
+    program = console.visitor(headers={"Authorization": f"Bearer {run('tokens create one').strip()}"})
+    run("users change one --role auditor --reason Moved.")
+    assert program.get("/api/v1/me").json()["roles"] == ["auditor"]
+    run(f"tokens revoke {json.loads(run('tokens list --json'))[0]['id']}")
+    assert program.get("/api/v1/me").status_code == 401
+    run("users password one", "quite another phrase\n")
+    assert console.sign_in(console.visitor(), "one").status_code == 401
+    assert "Test Reader" in run("users list")
+    assert console.bench.audit("user.created")[0]["actor"].startswith("shell:")
+
+
+def test_the_trial_and_its_models(console, run, tmp_path):
+    reader = add_user(console.site, "one")
+    for look in (1, 2, 3):
+        grade(console.site, reader, analysed(console.bench, photo(look, PatientID=f"P{look}"))[1][0], look)
+    assert "1.00 (no interval)" in run("trial agreement grader")
+    assert json.loads(run("trial reconcile --since 2020 --json"))["states"]["done"] == 3
+    assert "3 studies" in run("trial export --out trial.zip")
+    assert "dictionary.csv" in zipfile.ZipFile(tmp_path / "trial.zip").namelist()
+    run("models freeze P1 --reason Chosen.")
+    assert "2 images of 2 patients" in run("models export-set grader --out set")
+    for line in ("trial export --out trial.zip", "models export-set grader --out set"):
+        with pytest.raises(InputError, match="--out"):
+            run(line)
+    assert "number 1" in run("models train grader set --extra 1")
+    assert "On 1 frozen patient" in run("models compare 1")
+    run("models promote 1 --reason Better.")
+    shelf = json.loads(run("models list --json"))[0]
+    assert (shelf["in_use"], shelf["models"][0]["training_set"]) == (shelf["models"][0]["model"], 1)
+    assert json.loads((console.site.spool.model(shelf["in_use"]) / "model.json").read_text()) == {"bias": 1}
+    run("models roll-back grader --reason Worse.")
+    assert "compared" in run("models list")
