@@ -31,7 +31,7 @@ from support.bench import open_bench
 from support.plugins import installed
 from support.trial import GRADER, add_user, analysed, photo
 
-LIMIT, ROUNDS, A_DAY = 1.5, 9, 100
+LIMIT, ROUNDS, A_DAY = 1.5, 7, 100
 _ACTIONS = ("image.received", "study.routed", "analysis.finished", "result.created", "delivery.stored")
 _ACTIONS += ("study.viewed",) * 5
 

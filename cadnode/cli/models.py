@@ -91,7 +91,7 @@ def train(
     from cadnode.workflow.trial import training
 
     with site_from(config) as site:
-        name = label or f"Trained on {folder.resolve().name}"[:100]
+        name = label or folder.resolve().name[:100]
         model = training.train(site, operator(), plugin, folder, name, context.args)
     typer.echo(f"Imported as number {model.id}: {model.model}")
 

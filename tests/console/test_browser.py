@@ -5,10 +5,13 @@ import io
 import json
 import zipfile
 from contextlib import ExitStack
+from datetime import timedelta
 
 import pytest
 from playwright.sync_api import expect
+from sqlalchemy import select
 
+from cadnode.store.trial_tables import SignIn
 from support.browser import chromium, signed_in
 from support.images import mammogram, save
 from support.node import Node, Pacs, destination
@@ -177,6 +180,8 @@ def test_a_mouse_draws_a_box_where_it_is_dragged_at_any_zoom(node, page_of):
     drag(page, (40, 50), (50, 60))
     page.get_by_role("button", name="Draw a box").click()
     drag(page, (36, 56), (25, 45))
+    page.reload()  # as after a look at another view
+    loaded(page)
     page.get_by_role("button", name="Record my answer").click()
     expect(page.get_by_role("link", name="Review and correct")).to_be_visible()
     (box,) = node.audit("reading.recorded", dataset.StudyInstanceUID)[0]["new"]["marks"]
@@ -201,6 +206,14 @@ def test_a_landmark_moves_by_keyboard_and_a_slip_is_undone(node, page_of):
     shifts = [after[0] - before[0] for before, after in zip(old, new, strict=True)]
     assert shifts[1] > shifts[0] == pytest.approx(shifts[2])
     assert (shifts[0] > 0, shifts[10]) == (True, 0)
+
+    page.get_by_role("link", name="Review and correct").click()
+    page.get_by_text("Amend my grades").click()
+    page.locator("#amendment").get_by_role("radio", name="Poor").check()
+    page.locator("#amendment").get_by_label("Reason").fill("I slipped.")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("columnheader", name="You amended")).to_be_visible()
+    assert node.audit("reading.amended")[0]["new"]["grades"] == {"look": 4, "height": 0}
 
 
 def test_a_model_is_imported_compared_promoted_and_rolled_back(node, page_of, tmp_path):
@@ -294,6 +307,28 @@ def test_a_hostile_name_stays_text(node, page_of, tmp_path):
     (page := page_of("auditor")).goto("/audit?action=study.reprocessed")
     stays_text()
     assert "onerror" not in node.log.read_text()
+
+
+def test_an_administrator_adds_a_user_and_a_page_left_alone_gives_way_to_the_sign_in(node, page_of):
+    page = page_of("administrator")
+    page.clock.install()
+    page.goto("/users")
+    page.get_by_role("button", name="Add a user").click()
+    form = page.get_by_role("dialog", name="Add a user")
+    form.get_by_label("User name").fill("new")
+    form.get_by_label("Temporary password").fill(PASSWORD)
+    page.keyboard.press("Enter")
+    expect(form.get_by_role("alert")).to_contain_text("one or more of the roles")
+    for role in ("Reader grades", "Auditor"):
+        form.get_by_label(role).check()
+    form.get_by_role("button", name="Add").click()
+    expect(page.get_by_role("row", name="new Reader Auditor")).to_be_visible()
+    page.wait_for_load_state()
+    with node.site() as site, site.db.write() as session:
+        for row in session.scalars(select(SignIn).join(SignIn.user).filter_by(name="administrator")):
+            row.seen_at -= timedelta(minutes=15)
+    page.clock.fast_forward(31_000)
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
 
 
 def test_signing_out_leaves_nothing_to_go_back_to(node, page_of):

@@ -83,9 +83,13 @@ def add_reading(caller: MayRead, image_id: Id, body: NewReading) -> Done:
 
 @api.post("/images/{image_id}/rescore")
 def rescore(caller: MayRead, image_id: Id, body: Proposal) -> Findings:
-    """What a correction would make of the findings. Nothing is stored."""
-    pool = caller.services.analysts
-    return correcting.rescored(caller.site, pool, caller.person, image_id, body.plugin, body.correction)
+    """What a correction would make of the findings. Nothing is changed."""
+    site, pool = caller.site, caller.services.analysts
+    findings = correcting.rescored(site, pool, caller.person, image_id, body.plugin, body.correction)
+    with site.db.read() as session:
+        study_uid = fetch(session, ImageRow, image_id, "image").study.uid
+    caller.record("study.viewed", study_uid=study_uid, rescored=True)
+    return findings
 
 
 @api.post("/images/{image_id}/corrections")

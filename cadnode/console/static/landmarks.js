@@ -23,6 +23,7 @@ export class Landmarks {
     this.undoButton.onclick = () => this.undo();
     onKey("u", () => this.undo());
     stage.onZoom(() => this.draw());
+    stage.frameAround(regions.flatMap((region) => region.points));
   }
 
   /** What differs from the findings that stand: points by the region's name, or null for one taken away. */
@@ -35,7 +36,8 @@ export class Landmarks {
     const { stage } = this;
     const part = { region, stood, present: stood, points: region.points, group: stage.add("g", "") };
     const tag = region.closed ? "polygon" : "polyline";
-    part.lines = region.points.length > 1 ? ["region", "grip"].map((kind) => stage.add(tag, kind, {}, part.group)) : [];
+    const grip = region.closed && region.points.length < SMOOTH_FROM ? "grip ring" : "grip";
+    part.lines = region.points.length > 1 ? ["region", grip].map((kind) => stage.add(tag, kind, {}, part.group)) : [];
     if (part.lines.length) part.lines[1].onpointerdown = (down) => this.drag(down, part, null);
     part.handles = region.points.map((_, index) => {
       const label = `${spoken(region.name)}, point ${index + 1} of ${region.points.length}`;

@@ -51,6 +51,7 @@ document.addEventListener("keydown", (event) => {
 
 if (sessionStorage.getItem("toast")) toast(sessionStorage.getItem("toast"));
 sessionStorage.removeItem("toast");
+if (!document.body.dataset.csrf) sessionStorage.clear();
 
 // A study that is under way is shown anew when its state changes.
 const watched = document.querySelector("[data-watch]");

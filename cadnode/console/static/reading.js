@@ -24,6 +24,13 @@ function gradeByDigits(form) {
   });
 }
 
+/** She looks at the other views before she answers. The draft is this session's, so no colleague finds it. */
+function keepDraft(page, boxes) {
+  const key = [document.body.dataset.csrf, page.image, page.case.plugin].join(" ");
+  for (const box of JSON.parse(sessionStorage.getItem(key) ?? "[]")) boxes.add(box);
+  addEventListener("pagehide", () => sessionStorage.setItem(key, JSON.stringify(boxes.values)));
+}
+
 function send(page, form, answer, amend) {
   const body = { plugin: page.case.plugin, answer, reason: form.elements.reason.value, amend };
   return call(`${API}/images/${page.image}/readings`, { body }).then((response) => response.json());
@@ -33,6 +40,7 @@ export function readBlind(page, stage, form) {
   const [none, cannot] = ["no-cluster", "cannot-judge"].map((id) => document.getElementById(id));
   const drawn = () => Object.assign(none, { checked: false, disabled: boxes.values.length > 0 });
   const boxes = page.detector ? new Boxes(stage, drawn) : null;
+  if (boxes) keepDraft(page, boxes);
   cannot.onchange = () => {
     document.getElementById("judgement").disabled = form.elements.reason.required = cannot.checked;
     document.getElementById("why").hidden = !cannot.checked;

@@ -80,6 +80,14 @@ export class Stage {
     this.look(this.centre.map((value, axis) => about[axis] + ((value - about[axis]) * this.scale) / scale), scale);
   }
 
+  /** Shows these points as large as a margin around them allows. */
+  frameAround(points) {
+    const spans = [0, 1].map((axis) => points.map((point) => point[axis])).map((all) => [Math.min(...all), Math.max(...all)]);
+    const scales = [this.root.clientWidth, this.root.clientHeight].map((side, axis) => (0.75 * side) / (spans[axis][1] - spans[axis][0]));
+    const scale = Math.min(...scales, 3 * this.fitScale);
+    if (scale > this.fitScale) this.look(spans.map(([low, high]) => (low + high) / 2), scale);
+  }
+
   /** Brings a point into view, if it is not. */
   reveal(point) {
     const reach = [this.root.clientWidth, this.root.clientHeight].map((side) => (0.48 * side) / this.scale);
@@ -141,6 +149,7 @@ export class Stage {
       if (event.target !== this.root || !(event.key in ARROWS) || event.altKey) return;
       const [dx, dy] = ARROWS[event.key];
       event.preventDefault();
+      this.root.classList.add("steered"); // shows the centre, which unasked would look like a mark
       if (event.shiftKey) this.setWindow(-4 * dy, 4 * dx);
       else this.look([this.centre[0] + (40 * dx) / this.scale, this.centre[1] + (40 * dy) / this.scale]);
     };

@@ -13,7 +13,7 @@ from cadnode.store.tables import AuditEntry, DeliveryState, ImageRow, ImageState
 from cadnode.store.trial_tables import Reading
 from cadnode.workflow.trial.answers import Answer, result_in
 from cadnode.workflow.trial.reading import header_of
-from cadnode.workflow.trial.sight import Person, Sight, current_runs, judged_images
+from cadnode.workflow.trial.sight import Person, Sight, current_runs, hung, judged_images
 from cadnode.workflow.trial.worklist import Line, line_of
 
 _LOOKING = ("study.viewed", "image.viewed")
@@ -119,7 +119,7 @@ class Dossier:
 
 def dossier(site: Site, session: Session, person: Person, study: StudyRow) -> Dossier:
     sight = Sight(session, person, study)
-    images = [_picture(site, image, cases_of(session, person, sight, image)) for image in study.images]
+    images = [_picture(site, image, cases_of(session, person, sight, image)) for image in hung(study)]
     # That there is a second revision, or a segmentation, is an answer in itself.
     revisions = [_revision(run) for run in reversed(study.runs) if sight.sees(run)] if sight.open else []
     history = _history(session, study) if sight.open else []

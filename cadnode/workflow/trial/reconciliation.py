@@ -1,5 +1,6 @@
 """Accounting for every study received, with checks that do not trust the states which lists show."""
 
+import json
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,7 +20,9 @@ from cadnode.store.tables import (
     StudyState,
     now,
 )
+from cadnode.store.trial_tables import Reading, User
 from cadnode.workflow.trial.period import Period
+from cadnode.workflow.trial.trail import details_of
 
 _NAMED = 20
 
@@ -71,6 +74,8 @@ def reconcile(session: Session, period: Period, *, blind: bool) -> Reconciliatio
     for destination, fate, count in session.execute(sent.group_by(Delivery.destination, Delivery.state)):
         deliveries.setdefault(destination, {})[fate] = count
     refused = select(func.count()).where(AuditEntry.action == "image.refused", *period.logged())
+    exceptions = {claim: list(session.scalars(query)) for claim, query in _exceptions(period).items()}
+    exceptions["Each reader's answer is as the audit log has it."] = _altered_readings(session, period)
     return Reconciliation(
         counted_at=now(),
         received=sum(states.values()),
@@ -79,7 +84,7 @@ def reconcile(session: Session, period: Period, *, blind: bool) -> Reconciliatio
         deliveries=deliveries,
         ignored_objects=ignored,
         refused_objects=session.scalar(refused) or 0,
-        checks=[_check(session, claim, query) for claim, query in _exceptions(period).items()],
+        checks=[Check(claim, len(uids), uids[:_NAMED]) for claim, uids in exceptions.items()],
     )
 
 
@@ -107,6 +112,21 @@ def _exceptions(period: Period) -> dict[str, Select[Any]]:
     }
 
 
-def _check(session: Session, claim: str, query: Select[Any]) -> Check:
-    uids = session.scalars(query).all()
-    return Check(claim, len(uids), list(uids[:_NAMED]))
+def _altered_readings(session: Session, period: Period) -> list[str]:
+    """The log is signed and the table of readings is not, so the log vouches for it."""
+    kept = select(StudyRow.uid, User.name, ImageRow.sha256, Reading.blind, Reading.answer).select_from(
+        Reading
+    )
+    kept = kept.join(Reading.study).join(Reading.reader).join(Reading.image).where(*period.received())
+    answers = Counter(
+        (uid, json.dumps([f"user:{name}", *facts], sort_keys=True))
+        for uid, name, *facts in session.execute(kept)
+    )
+    logged = select(AuditEntry.study_uid, AuditEntry.actor, AuditEntry.details).where(
+        AuditEntry.action.in_(("reading.recorded", "reading.amended")),
+        exists().where(StudyRow.uid == AuditEntry.study_uid, *period.received()),
+    )
+    for uid, actor, text in session.execute(logged):
+        facts = list(map(details_of(text).get, ("sha256", "blind", "new")))
+        answers[str(uid), json.dumps([actor, *facts], sort_keys=True)] -= 1
+    return sorted({uid for (uid, _), surplus in answers.items() if surplus})

@@ -27,7 +27,12 @@ def judged_images(run: Run) -> list[ImageRow]:
     """The images on which the machine has an answer. A refusal is one; a skip or a failure is not."""
     results = run.original["images"] if run.original else ()
     hashes = {result["sha256"] for result in results if result["status"] in ("ok", "refused")}
-    return [image for image in run.study.images if image.sha256 in hashes]
+    return [image for image in hung(run.study) if image.sha256 in hashes]
+
+
+def hung(study: StudyRow) -> list[ImageRow]:
+    """As a radiologist hangs them: view by view, the right breast first."""
+    return sorted(study.images, key=lambda image: (image.view, image.laterality != "R"))
 
 
 def current_runs(study: StudyRow) -> list[Run]:

@@ -61,7 +61,7 @@ def trail(session: Session, person: Person, wanted: TrailFilter) -> Trail:
             e.action,
             e.study_uid,
             e.reason,
-            _details(e),
+            details_of(e.details),
             e.hash,
         )
         for e in session.scalars(query)
@@ -89,12 +89,12 @@ def _equalities(session: Session, wanted: TrailFilter) -> list[ColumnElement[boo
     return [(column.concat("") if place else column) == text for place, (column, text) in enumerate(ranked)]
 
 
-def _details(entry: AuditEntry) -> dict[str, Any]:
+def details_of(text: str) -> dict[str, Any]:
     """An entry that has been tampered with is the one that an auditor most needs to see."""
     try:
-        return dict(json.loads(entry.details))
+        return dict(json.loads(text))
     except (TypeError, ValueError):
-        return {"unreadable": entry.details}
+        return {"unreadable": text}
 
 
 def _open(session: Session, person: Person) -> list[str]:

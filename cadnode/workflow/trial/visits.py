@@ -28,7 +28,9 @@ class VisitScores:
     plugin: str
     blinded: bool
     machine: dict[str, int]
-    """As reported, so after any correction."""
+    """After any correction."""
+    uncalibrated: list[str]
+    """The scales on which the machine has not been fitted to real patients."""
     readers: dict[str, int]
     """The median of each reader's latest answer."""
 
@@ -65,7 +67,7 @@ def _scores(session: Session, person: Person, study: StudyRow) -> list[VisitScor
             latest = {opinion.reader: opinion.answer for opinion in case.readings if sight.open}
             machine = answer_of(findings, info).ratings if findings else {}
             view, readers = f"{image.laterality} {image.view}".strip(), consensus(latest.values(), info)
-            found.append(
-                VisitScores(study.id, image.id, day, view, case.plugin, not sight.open, machine, readers)
-            )
+            rough = [score.scale for score in (findings.scores if findings else ()) if not score.calibrated]
+            place = study.id, image.id, day, view, case.plugin
+            found.append(VisitScores(*place, not sight.open, machine, rough, readers))
     return found

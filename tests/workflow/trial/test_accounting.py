@@ -10,6 +10,7 @@ import pytest
 from sqlalchemy import delete, update
 
 from cadnode.store.tables import Result, StudyRow
+from cadnode.store.trial_tables import Reading
 from cadnode.workflow.trial import search
 from cadnode.workflow.trial.correcting import Correction, correct
 from cadnode.workflow.trial.errors import Blinded
@@ -129,8 +130,19 @@ def test_every_study_is_in_exactly_one_state_and_a_lost_record_is_named(new_benc
         session.flush()
         session.execute(delete(StudyRow).filter_by(id=7))
     checks = books(bench.site).checks
-    assert [check.exceptions for check in checks] == [1, 1, 0, 1, 0]
+    assert [check.exceptions for check in checks] == [1, 1, 0, 1, 0, 0]
     assert [check.study_uids for check in checks[:2]] == [[lost.StudyInstanceUID], [done.StudyInstanceUID]]
+
+
+def test_a_reading_that_was_edited_or_removed_behind_the_log_is_named(bench, site, one):
+    datasets = [mammogram() for _ in range(3)]
+    for dataset in datasets:
+        mark(site, one, analysed(bench, dataset)[1][0], ELSEWHERE)
+    assert books(site).balanced
+    with site.db.write() as session:
+        session.get(Reading, 1).answer |= {"marks": []}
+        session.delete(session.get(Reading, 2))
+    assert books(site).checks[-1].study_uids == sorted(dataset.StudyInstanceUID for dataset in datasets[:2])
 
 
 def test_in_silent_mode_results_are_accounted_for_as_withheld(new_bench, pacs):

@@ -58,6 +58,14 @@ def test_a_study_opens_only_when_she_has_answered_on_all_its_images(bench, site,
         assert session.get(StudyRow, study_id).keep
 
 
+def test_views_are_hung_in_pairs_with_the_right_breast_first(bench, site):
+    images = study(4, ViewCodeSequence=None)
+    for image, name in zip(images, ("LMLO", "LCC", "RMLO", "RCC"), strict=True):
+        image.ImageLaterality, image.ViewPosition = name[0], name[1:]
+    shown = seen_by(site, SIGHTED, analysed(bench, *images)[0]).images
+    assert [image.laterality + image.view for image in shown] == ["RCC", "LCC", "RMLO", "LMLO"]
+
+
 def test_a_late_view_blinds_her_again_even_before_it_is_reported(bench, site, one):
     first, late = study(2)
     study_id, (image,) = analysed(bench, first)
