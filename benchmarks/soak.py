@@ -10,6 +10,7 @@ import argparse
 import logging
 import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -26,8 +27,10 @@ from sqlalchemy import func, select
 from cadnode.store.site import Site, open_site
 from cadnode.store.tables import AuditEntry, StudyRow
 from cadnode.store.verification import verify
-from support.node import Node, Pacs, destination, study
+from support.images import save
+from support.node import LOOPBACK, Node, Pacs, destination, study
 from support.postgres import Postgres
+from support.tools import need
 
 SENDERS = 20
 STAGES = ("start", "image.received", "study.routed", "analysis.finished", "result.created", "delivery.stored")
@@ -36,10 +39,11 @@ MOST_GROWTH = 1.1
 
 
 class Traffic:
-    """Senders that behave like a PACS: each repeats an image, at any node, until it is acknowledged."""
+    """DCMTK senders that behave like a PACS: each repeats an image, at any node, until it is acknowledged."""
 
     def __init__(self, nodes: list[Node], deadline: float) -> None:
         self.nodes, self.deadline = nodes, deadline
+        self.folder, self.storescu = nodes[0].folder.parent / "outgoing", need("storescu")
         self.acknowledged: dict[str, set[str]] = defaultdict(set)
         self.answers: Counter[str] = Counter()
         self.senders = ThreadPoolExecutor(SENDERS)
@@ -59,15 +63,22 @@ class Traffic:
 
     def _send(self, number: int) -> None:
         rng, images = random.Random(number), study(2, PatientID=f"PHANTOM-{number}")
-        while images and not self.stopped.is_set():
+        files = {save(image, self.folder / image.SOPInstanceUID): image for image in images}
+        while files and not self.stopped.is_set():
             assert time.monotonic() < self.deadline, "out of time while sending"
-            statuses = rng.choice(self.nodes).send(images, calling=f"SENDER{number % SENDERS}") or []
-            self.answers.update("cut off" if status is None else f"0x{status:04X}" for status in statuses)
-            for image in [image for image, status in zip(images, statuses, strict=False) if status == 0]:
-                self.acknowledged[image.StudyInstanceUID].add(image.SOPInstanceUID)
-                images.remove(image)
-            if images:
-                time.sleep(rng.uniform(0.3, 1))
+            titles = ["--aetitle", f"SENDER{number % SENDERS}", "--call", "CADNODE"]
+            peer = [LOOPBACK, str(rng.choice(self.nodes).port)]
+            command = [self.storescu, "--verbose", "--required", "--no-halt", *titles, *peer, *files]
+            said = subprocess.run(command, capture_output=True, text=True).stderr
+            for path, attempt in zip(list(files), said.split("Sending file")[1:], strict=False):
+                answer = re.search(r"Received Store Response \((.*)\)", attempt)
+                self.answers[answer[1] if answer else "cut off"] += 1
+                if answer and answer[1] == "Success":
+                    image = files.pop(path)
+                    self.acknowledged[image.StudyInstanceUID].add(image.SOPInstanceUID)
+                    path.unlink()
+            if files:
+                time.sleep(rng.uniform(0.5, 1.5))
 
 
 class Soak:
@@ -100,7 +111,7 @@ class Soak:
         """Just after the audit log shows that stage, so that the kills spread over all of them."""
         before, patience = self._last(stage), time.monotonic() + 6
         while stage != "start" and self._last(stage) == before and time.monotonic() < patience:
-            time.sleep(0.03)
+            time.sleep(0.05)
         time.sleep(self.rng.uniform(0, 0.05))
         assert node.process.poll() is None, f"the node died by itself:\n{node.log.read_text()[-3000:]}"
         node.kill()

@@ -20,6 +20,7 @@ from cadnode.network.negotiation import VERIFICATION
 from cadnode.network.streaming import StreamingProvider
 from cadnode.network.tls import explain, server_context
 from cadnode.network.transport import Wire, hang_up, identify, read_by
+from cadnode.network.waiting import waiting_for_news
 from cadnode.settings.schema import Settings
 
 MAXIMUM_REQUEST = 1 << 20
@@ -69,7 +70,7 @@ class _Connection(RequestHandler):
                 self._serve(request)
 
     def _hear(self) -> A_ASSOCIATE_RQ | None:
-        """Waits here, because an association polls a thousand times a second even while nothing comes."""
+        """Waits here, so that a caller who says nothing costs no association."""
         server, address = self.server, self.client_address[0]
         server.strangers[self.request] = None
         for oldest in list(server.strangers)[:-MOST_STRANGERS]:
@@ -113,11 +114,12 @@ class _Connection(RequestHandler):
         assoc.dul._recv_pdu.put(request)
         assoc.dul.event_queue.put("Evt6")
         try:
-            assoc.start()
-            assoc.join()
-            hang_up(self.request)
-            assoc.dul.kill_dul()
-            assoc.dul.join()
+            with waiting_for_news(assoc, self.request):
+                assoc.start()
+                assoc.join()
+                hang_up(self.request)
+                assoc.dul.kill_dul()
+                assoc.dul.join()
         finally:
             provider.discard_unanswered()
             admission.forget(assoc)
