@@ -7,38 +7,19 @@ import pytest
 from pydicom import uid
 
 from cadnode.analysis.pool import WorkerPool
-from cadnode.cli.main import main
 from cadnode.settings.loading import load_settings
 from support.bench import Bench
 from support.node import PROBE_ONLY, Node, Pacs, destination, study
-from support.plugins import install, installed
-
-
-@pytest.fixture
-def cadnode(monkeypatch, capsys, tmp_path):
-    """Runs the command in this process, in the test's folder. Returns what it printed."""
-
-    def run(*arguments, status=0):
-        monkeypatch.setattr("sys.argv", ["cadnode", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        printed = "".join(capsys.readouterr())
-        assert ended.value.code == status, printed
-        return printed
-
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("cadnode.cli.doctor.configure_logs", lambda *_: None)
-    with installed():
-        yield run
+from support.plugins import install
 
 
 def test_init_writes_settings_that_load_and_never_overwrites(cadnode, tmp_path):
     assert "cadnode init" in cadnode("doctor", status=2)
-    cadnode("init", "my site")
+    cadnode("init 'my site'")
     settings = load_settings(tmp_path / "my site" / "cadnode.toml", {})
     assert (settings.node.port, settings.destinations[0].port, settings.console) == (11112, 4242, None)
-    assert "exists" in cadnode("init", "my site", status=2)
-    assert "holds no database" in cadnode("studies", "list", "--config", "my site/cadnode.toml", status=2)
+    assert "exists" in cadnode("init 'my site'", status=2)
+    assert "holds no database" in cadnode("studies list --config 'my site/cadnode.toml'", status=2)
 
 
 def test_doctor_checks_each_destination_the_port_the_disk_and_the_models(cadnode, tmp_path):
@@ -54,7 +35,7 @@ def test_doctor_checks_each_destination_the_port_the_disk_and_the_models(cadnode
             plugins=PROBE_ONLY | {"probe": {"model_dir": "empty"}},
         )
         with socket.create_server(("127.0.0.1", node.port)):
-            checks = {check["subject"]: check for check in json.loads(cadnode("doctor", "--json", status=1))}
+            checks = {check["subject"]: check for check in json.loads(cadnode("doctor --json", status=1))}
     failed = {subject for subject, check in checks.items() if check["verdict"] == "failed"}
     assert failed == {"disk", "node", "plugin probe", "destination down"}
     assert "does not accept seg" in checks["destination choosy"]["detail"]
@@ -85,19 +66,19 @@ def test_studies_lists_shows_and_repairs(cadnode, tmp_path):
     with Node(tmp_path, node={"quiet_seconds": 0}).site() as site, WorkerPool(1, 120, 2000) as pool:
         bench = Bench(site, pool)
         bench.process(good, bad)
-        listed = json.loads(cadnode("studies", "list", "--json"))
+        listed = json.loads(cadnode("studies list --json"))
         assert [(s["study_uid"], s["state"]) for s in listed] == [
             (bad.StudyInstanceUID, "failed"),
             (good.StudyInstanceUID, "done"),
         ]
-        assert "[red] [2J" in cadnode("studies", "list")
-        assert "1 of 1 studies" in cadnode("studies", "list", "--state", "Failed")
-        assert "told to refuse" in cadnode("studies", "show", bad.StudyInstanceUID)
-        assert "No study has the UID" in cadnode("studies", "show", "1.2.3", status=2)
-        cadnode("studies", "retry", bad.StudyInstanceUID)
-        cadnode("studies", "reprocess", good.StudyInstanceUID, "--reason", "a new model")
+        assert "[red] [2J" in cadnode("studies list")
+        assert "1 of 1 studies" in cadnode("studies list --state Failed")
+        assert "told to refuse" in cadnode(f"studies show {bad.StudyInstanceUID}")
+        assert "No study has the UID" in cadnode("studies show 1.2.3", status=2)
+        cadnode(f"studies retry {bad.StudyInstanceUID}")
+        cadnode(f"studies reprocess {good.StudyInstanceUID} --reason 'a new model'")
         bench.work()
-        shown = json.loads(cadnode("studies", "show", good.StudyInstanceUID, "--json"))
+        shown = json.loads(cadnode(f"studies show {good.StudyInstanceUID} --json"))
         assert [(run["trigger"], run["current"]) for run in shown["runs"]] == [
             ("arrival", False),
             ("reprocess", True),

@@ -4,27 +4,11 @@ import json
 
 import pytest
 
-from cadnode.cli.main import main
 from cadnode.store.audit_reading import last_seq
 from cadnode.store.signing import standing_tip
 from support.audit import fill, remove
 from support.node import Node, Pacs, destination, study
-from support.plugins import installed
 from support.tools import free_port, wait_for
-
-
-@pytest.fixture
-def cadnode(monkeypatch, capsys, tmp_path):
-    """Runs a command line in this process, in the test's folder. Returns what it printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, status=0):
-        monkeypatch.setattr("sys.argv", ["cadnode", *line.split()])
-        with installed(), pytest.raises(SystemExit, match=f"^{status}$"):
-            main()
-        return "".join(capsys.readouterr())
-
-    return run
 
 
 @pytest.fixture
