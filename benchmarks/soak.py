@@ -11,6 +11,7 @@ import logging
 import os
 import random
 import re
+import socket
 import subprocess
 import sys
 import tempfile
@@ -67,7 +68,11 @@ class Traffic:
         while files and not self.stopped.is_set():
             assert time.monotonic() < self.deadline, "out of time while sending"
             titles = ["--aetitle", f"SENDER{number % SENDERS}", "--call", "CADNODE"]
-            peer = [LOOPBACK, str(rng.choice(self.nodes).port)]
+            port = rng.choice(self.nodes).port
+            if not _listens(port):  # far cheaper than letting storescu find out
+                time.sleep(rng.uniform(0.1, 0.5))
+                continue
+            peer = [LOOPBACK, str(port)]
             command = [self.storescu, "--verbose", "--required", "--no-halt", *titles, *peer, *files]
             said = subprocess.run(command, capture_output=True, text=True).stderr
             for path, attempt in zip(list(files), said.split("Sending file")[1:], strict=False):
@@ -186,6 +191,11 @@ class Soak:
     def _last(self, action: str) -> int | None:
         with self.site.db.read() as session:
             return session.scalar(select(func.max(AuditEntry.seq)).where(AuditEntry.action == action))
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, port)) == 0
 
 
 def _referenced(report, sequence: str) -> set[str]:
