@@ -140,7 +140,7 @@ def test_a_reading_that_was_edited_or_removed_behind_the_log_is_named(bench, sit
         mark(site, one, analysed(bench, dataset)[1][0], ELSEWHERE)
     assert books(site).balanced
     with site.db.write() as session:
-        session.get(Reading, 1).answer |= {"marks": []}
+        session.get(Reading, 1).answer = session.get(Reading, 1).answer | {"marks": []}
         session.delete(session.get(Reading, 2))
     assert books(site).checks[-1].study_uids == sorted(dataset.StudyInstanceUID for dataset in datasets[:2])
 
