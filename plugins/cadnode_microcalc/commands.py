@@ -35,17 +35,19 @@ Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed and set g
 WhichNetwork = Annotated[
     Network, Option(help="Train a new spot network or keep the shipped one; auto keeps it for a small set.")
 ]
+Folds = Annotated[int, Option(min=2, help="Groups of patients for cross-validation.")]
 Steps = Annotated[int, Option(min=20, help="Training steps of a new spot network.")]
 Copies = Annotated[int, Option(min=0, help="Simulated copies of each image that has no cluster.")]
 Members = Annotated[int, Option(min=1, help="RVMs in the ensemble.")]
 
-_STEPS, _COPIES, _MEMBERS = 3000, 3, 101
+_FOLDS, _STEPS, _COPIES, _MEMBERS = 4, 3000, 3, 101
 
 
 @app.command()
 def train(
     folder: SetFolder,
     out: Annotated[Path, Option(help="The model folder to write.")] = Path("microcalc-model"),
+    folds: Folds = _FOLDS,
     seed: Seed = 0,
     network: WhichNetwork = Network.auto,
     steps: Steps = _STEPS,
@@ -55,17 +57,23 @@ def train(
     """Train a model on a marked set of mammograms."""
     from threadpoolctl import threadpool_limits
 
+    from .training.calibrate import calibrate
     from .training.fit import Recipe, fit
     from .training.prepare import prepare
 
     cases = _read(folder)
     recipe = _with_network(Recipe(seed, copies, steps, members), network, cases)
+    fold_of = _calibration_folds(cases, folds, seed)
     _make(out)
     prepared = prepare(folder, cases, copies, seed, _track, _warn)
-    with Console(stderr=True).status("Fitting the network and the ensemble"), threadpool_limits(1):
-        model, _ = fit(prepared.observations, recipe)
-    replace(model, training={"set": prepared.summary, "recipe": recipe.summary()}).save(out)
+    with threadpool_limits(1):
+        with Console(stderr=True).status("Fitting the model"):
+            model, _ = fit(prepared.observations, recipe)
+        if fold_of:
+            model = calibrate(model, prepared.observations, fold_of, recipe, _track)
     summary = prepared.summary
+    basis = f"{folds}-fold cross-validation" if fold_of else "the training images"
+    replace(model, training={"set": summary, "recipe": recipe.summary(), "thresholds_from": basis}).save(out)
     echo(
         f"Trained on {len(prepared.observations)} images of {summary['patients']} patients, with "
         f"{summary['clusters']} clusters. Wrote {out}; test it on other patients before use."
@@ -80,7 +88,7 @@ def evaluate(
         Path | None,
         Option(help="Test this model folder, or 'shipped', on the set instead of cross-validating."),
     ] = None,
-    folds: Annotated[int, Option(min=2, help="Groups of patients.")] = 4,
+    folds: Folds = _FOLDS,
     sources: Annotated[bool, Option(help="Also train without each source in turn, and test on it.")] = True,
     seed: Seed = 0,
     network: WhichNetwork = Network.auto,
@@ -129,6 +137,22 @@ def _read(folder: Path) -> "list[Case]":
     cases = read_set(folder)
     require_enough(cases)
     return cases
+
+
+def _calibration_folds(cases: "Sequence[Case]", folds: int, seed: int) -> dict[str, int] | None:
+    from .training.evaluate import assign_folds
+    from .training.prepare import ENOUGH_NORMALS
+
+    reason = f"cross-validating them needs {ENOUGH_NORMALS} normal images"
+    if sum(case.kind == "normal" for case in cases) >= ENOUGH_NORMALS:
+        try:
+            return assign_folds(cases, folds, seed)
+        except InputError as error:
+            reason = str(error)
+    _warn(
+        f"the thresholds come from the training images, so expect more false marks than they name: {reason}"
+    )
+    return None
 
 
 def _with_network(recipe: "Recipe", choice: Network, cases: "Sequence[Case]") -> "Recipe":

@@ -26,10 +26,11 @@ def write(report: dict[str, Any], marks: Sequence[tuple[str, float, float, float
 
 
 def table(report: dict[str, Any]) -> Table:
-    shown = Table("Classifier", "False marks", *map(str.title, LEVELS), title="Sensitivity (95% interval)")
+    shown = Table("Classifier", "False marks", *map(str.title, LEVELS), title="Sensitivity, % (95% interval)")
     for name, figures in report["classifiers"].items():
         for point in figures["operating_points"]:
             cells = ["{sensitivity:.0%} ({low:.0%}-{high:.0%})".format(**point[level]) for level in LEVELS]
+            cells = [cell.replace("%", "") for cell in cells]
             shown.add_row(_TITLES[name], f"{point['false_marks']:g}", *cells)
         shown.add_section()
     return shown
@@ -41,7 +42,8 @@ def _plot(report: dict[str, Any]) -> Figure:
     for axes, level in zip(figure.subplots(1, len(LEVELS), sharey=True), LEVELS, strict=True):
         for name, figures in report["classifiers"].items():
             rates, curve = figures["curves"]["false_marks"], figures["curves"][level]
-            axes.step(rates, curve["sensitivity"], where="post", label=_TITLES[name])
+            style = {"linewidth": 2.5} if name == "ensemble" else {"linewidth": 1.2, "linestyle": "--"}
+            axes.step(rates, curve["sensitivity"], where="post", label=_TITLES[name], **style)
             axes.fill_between(rates, curve["low"], curve["high"], step="post", alpha=0.13)
         axes.set(
             xscale="log", ylim=(0, 1.02), title=f"By {level}", xlabel="False marks for each normal image"

@@ -11,7 +11,7 @@ from cadnode.sdk import InputError
 from cadnode_microcalc.commands import app
 from cadnode_microcalc.inference.detector import detect
 from cadnode_microcalc.inference.model import Model
-from cadnode_microcalc.training import evaluate
+from cadnode_microcalc.training import evaluate, prepare
 from cadnode_microcalc.training.dataset import read_set
 
 QUICK = ("--copies", 1, "--members", 3)
@@ -32,8 +32,21 @@ def test_a_small_set_keeps_the_network_and_says_what_it_lacks(site_set, tmp_path
     assert "shipped spot network is kept" in output
     assert "n0.png is left out: no breast" in output
     assert "with 3 normal images" in output
+    assert "thresholds come from the training images" in output
     assert Model.load(tmp_path / "model").network.onnx_bytes == model.network.onnx_bytes
     assert best_mark(tmp_path / "model", breast).center == pytest.approx((300, 400), abs=10)
+
+
+def test_a_large_enough_set_gets_cross_validated_thresholds(site_set, tmp_path, monkeypatch):
+    run("train", site_set, "--out", tmp_path / "small", *QUICK)
+    monkeypatch.setattr(prepare, "ENOUGH_NORMALS", 4)
+    assert "Note" not in run(
+        "train", site_set, "--out", tmp_path, "--folds", 2, "--network", "shipped", *QUICK
+    )
+    small, large = Model.load(tmp_path / "small"), Model.load(tmp_path)
+    assert large.training["thresholds_from"] == "2-fold cross-validation"
+    assert np.array_equal(large.classifier.weights, small.classifier.weights)
+    assert large.thresholds != small.thresholds
 
 
 def test_a_seed_gives_one_model_and_a_new_network_learns(site_set, tmp_path, breast):

@@ -8,6 +8,7 @@ from hypothesis.extra.numpy import arrays
 
 from cadnode.sdk import InputError
 from cadnode_microcalc.inference.candidates import CANDIDATES, RADIUS_MM, find_candidates, owners
+from cadnode_microcalc.inference.classifier import discount_crowding
 from cadnode_microcalc.inference.features import describe, feature_names
 from cadnode_microcalc.inference.model import Model
 from cadnode_microcalc.inference.network import RatedSpots
@@ -49,6 +50,10 @@ def test_the_shipped_ensemble_is_the_papers(model):
 def test_operating_points_change_at_their_thresholds(model):
     assert [model.operating_point(t + 1e-9) for t in model.thresholds] == [1, 2, 3, 4]
     assert [model.operating_point(t) for t in model.thresholds] == [2, 3, 4, 5]
+
+
+def test_crowding_spares_the_best_candidate_and_keeps_the_order():
+    assert discount_crowding(np.array([1.0, 5, 3])) == pytest.approx([1 - 0.769, 5, 3 - 0.485], abs=1e-3)
 
 
 @given(score=st.floats(-200, 200))

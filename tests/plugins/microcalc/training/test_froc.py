@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cadnode_microcalc.training.calibrate import shifted
 from cadnode_microcalc.training.froc import Outcome, marks_per_image, sensitivities, summarise, thresholds
 
 
@@ -36,6 +37,14 @@ def test_the_summary_has_intervals_sources_and_benign_marks():
         "digital": {"found": 1, "clusters": 1, "false_marks": None},
         "film": {"found": 1, "clusters": 3, "false_marks": 0.5},
     }
+
+
+def test_thresholds_move_by_what_the_folds_models_need_on_new_patients():
+    unseen = [
+        (image("a", "normal", [6, 3.5, 2.2]), (4, 3, 2, 1)),
+        (image("b", "normal", [14.5, 11]), (14, 13, 12, 11)),
+    ]
+    assert shifted((8, 6, 4, 2), unseen) == pytest.approx((10, 7.5, 5.5, 2))
 
 
 @given(st.lists(st.lists(st.integers(0, 5), max_size=6), min_size=1, max_size=8), st.floats(0, 4))
