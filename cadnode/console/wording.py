@@ -31,9 +31,9 @@ def spoken(name: object) -> str:
 
 def person_name(name: str) -> str:
     """DICOM's Family^Given as Family, Given, in each of its scripts."""
-    groups = [[part.strip() for part in group.split("^") if part.strip()] for group in name.split("=")]
-    if name.startswith("=") and "^" not in name:
+    if "^" not in name:
         return name
+    groups = [[part.strip() for part in group.split("^") if part.strip()] for group in name.split("=")]
     return " · ".join(", ".join(filter(None, [parts[0], " ".join(parts[1:])])) for parts in groups if parts)
 
 

@@ -1,5 +1,6 @@
 """What holds for every route: roles, CSRF, blindness, limits and the audit of views."""
 
+import html
 import io
 import json
 import re
@@ -139,6 +140,18 @@ def test_views_and_exports_are_audited_without_the_patient(console):
     ]
     assert ({entry["actor"] for entry in entries}, entries[0]["study_ids"]) == ({"user:one"}, [study_id])
     assert "phantom" not in json.dumps(entries).lower()
+
+
+def test_a_name_is_shown_as_people_write_it_and_never_as_markup(console):
+    hostile = "<img src=x onerror=alert(1)>"
+    for name in (hostile, "Test^Phantom^^^=試験^患者"):
+        dataset = mammogram(SpecificCharacterSet="ISO_IR 192", PatientName=name, PatientID=hostile)
+        console.bench.receive(dataset)
+    client = console.program("one", "coordinator")
+    assert "Test, Phantom · 試験, 患者" in client.get("/studies").text
+    for path in (f"/studies?q={hostile}", "/studies/1", "/studies/1/patient", "/images/1"):
+        text = client.get(path).text
+        assert (hostile in text, text.count(html.escape(hostile)) >= 2) == (False, True), path
 
 
 def test_a_coordinator_repairs_with_a_reason(console):
