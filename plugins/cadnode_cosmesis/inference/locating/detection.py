@@ -124,7 +124,7 @@ class Detector:
         found = Detection(
             scores=expit(boxes[:, 0].max(axis=(1, 2)).astype(np.float64)),
             centres=apply_affine(box[:, :2], back),
-            sizes=np.exp(box[:, 2:]) * np.array(layout.anchors)[:, None] * magnification(back),
+            sizes=np.exp(box[:, 2:]) * np.array(layout.anchors)[:, None] / magnification(matrix),
             landmarks=apply_affine(_poll(votes, _VOTING_RADIUS), back),
             maps=expit(maps),
             to_map=scaling(1 / layout.map_stride) @ matrix,

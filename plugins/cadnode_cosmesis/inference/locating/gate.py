@@ -40,8 +40,10 @@ def check_picture(picture: Pyramid) -> None:
 
 
 def shows_torso(torso: Consensus) -> bool:
-    """Whether the detector saw a torso from any side, with or without its breasts."""
-    return bool(torso.subject[Subject.OTHER] < 0.5)
+    """Whether the detector saw an upright torso, with or without its breasts."""
+    subject = torso.subject
+    facing = subject[Subject.FRONTAL] + subject[Subject.MASTECTOMY]
+    return bool(subject[Subject.OTHER] < 0.5 and (facing > 0.3 or subject[Subject.OTHER] < 0.2))
 
 
 def no_torso(picture: Pyramid, turned: bool) -> Refusal:
@@ -56,7 +58,7 @@ def no_torso(picture: Pyramid, turned: bool) -> Refusal:
 def check_torso(picture: Pyramid, torso: Consensus, anatomy: Anatomy) -> None:
     """Refuse a torso that is not whole, frontal, large, lit and sharp enough to judge."""
     subject, unit = torso.subject, anatomy.half_inter_pit
-    if subject[Subject.SIDE] > 0.5:
+    if subject[Subject.SIDE] > 0.4:
         raise Refusal("The picture is a side or oblique view. The scores need a frontal one.")
     if not _is_plausible(anatomy):
         raise no_torso(picture, turned=False)

@@ -61,7 +61,7 @@ class Locator:
         torso = search.find_torso(self._torso, picture)
         unit = search.half_inter_pit(torso)
         right, left = (
-            self._breast_trees.landmarks(Ribbon(torso, side, torso.landmarks[breast], unit))
+            self._breast_trees.landmarks(Ribbon.on_crest(torso, side, torso.landmarks[breast], unit))
             for side, breast in enumerate(BREASTS)
         )
         close_ups = [

@@ -76,6 +76,16 @@ class Ribbon:
         self.patch = _as_patch(torso.sample(side, spline(along) + across * outward))
         self._contour, self._outward = contour, outward[::_PITCH]
 
+    @classmethod
+    def on_crest(cls, torso: Consensus, side: int, contour: Points, unit: float) -> Ribbon:
+        """The ribbon of a contour moved onto its map's crest, as far as the map is sure of one."""
+        first = cls(torso, side, contour, unit)
+        profiles = first.patch[:, ::_PITCH] / 255
+        across, peaks = np.arange(-_HALF_WIDTH, _HALF_WIDTH + 1)[:, None], profiles.max(axis=0)
+        weights = np.maximum(profiles - 0.3 * peaks, 0) ** 2 * np.exp(-((across / 20) ** 2) / 2) + 1e-12
+        offsets = (weights * across).sum(axis=0) / weights.sum(axis=0) * np.minimum(peaks / 0.6, 1)
+        return cls(torso, side, equal_arcs(contour + offsets[:, None] * first._outward), unit)
+
     def to_patch(self, landmarks: Points) -> Points:
         """How far outward of each point of the ribbon's contour the true one passes."""
         gaps = _spline(landmarks)(np.linspace(0, BREAST_POINTS - 1, 600)) - self._contour[:, None]

@@ -50,7 +50,7 @@ def jitter(rng: Generator, side: int, zoom: float, roll: float, shift: Points) -
 
 def spoil(rng: Generator, view: View) -> View:
     """Another day's lamps, camera and compression."""
-    image = floats(view.rgb) / 255
+    image = brushes.as_floats(view.rgb)
     shape = image.shape
     if chance(rng, 0.6):
         image = floats(cv2.pow(image + 1e-3, log_uniform(rng, 0.6, 1.6)))

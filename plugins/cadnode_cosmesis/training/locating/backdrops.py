@@ -31,7 +31,7 @@ def photograph(rng: Generator, shape: Shape) -> Floats:
     span = picture.height * brushes.log_uniform(rng, 0.25, 1.1)
     roll = rng.uniform(0, 2 * np.pi) * chance(rng, 0.5)
     view = picture.view(framing(centre, span, shape[1], roll), (shape[1], shape[0]))
-    return floats(view.rgb) / 255
+    return brushes.as_floats(view.rgb)
 
 
 def plain(rng: Generator, shape: Shape, colour: Floats | None = None) -> Floats:
@@ -75,7 +75,7 @@ def page(rng: Generator, shape: Shape) -> Floats:
     for y in range(pitch, side, pitch):
         text = "".join(rng.choice(list("abcdehilmnorstu01_:   "), rng.integers(50)))
         cv2.putText(image, text, (margin, y), cv2.FONT_HERSHEY_SIMPLEX, pitch / 40, ink, 1)
-    return floats(image) / 255
+    return brushes.as_floats(image)
 
 
 def noise(rng: Generator, shape: Shape) -> Floats:

@@ -7,7 +7,7 @@ from functools import cache
 import cv2
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.interpolate import CubicSpline
 
 from cadnode_cosmesis.anatomy import Points
@@ -20,6 +20,11 @@ _SKINS = np.array([[250, 224, 208], [226, 178, 150], [186, 132, 96], [124, 80, 5
 def floats(values: ArrayLike) -> Floats:
     """Single precision, which OpenCV and torch both take."""
     return np.asarray(values, dtype=np.float32)
+
+
+def as_floats(pixels: ArrayLike) -> Floats:
+    """From eight bits to 0 to 1."""
+    return floats(floats(pixels) / 255)
 
 
 def chance(rng: Generator, probability: float) -> bool:
@@ -96,11 +101,11 @@ def ellipse(rng: Generator, centre: ArrayLike, radius: float, irregularity: floa
     for lobes, share in ((2, 1.0), (3, 0.3), (5, 0.15)):
         phase = rng.uniform(0, 2 * np.pi)
         reach *= 1 + rng.uniform(0, irregularity) * share * np.cos(lobes * angle + phase)
-    return np.asarray(centre) + reach[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])
+    return np.asarray(np.add(centre, reach[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])))
 
 
-def _fixed(points: ArrayLike) -> np.ndarray[Shape, np.dtype[np.int32]]:
-    return np.round((np.asarray(points) - 0.5) * 16).astype(np.int32)
+def _fixed(points: ArrayLike) -> NDArray[np.int32]:
+    return np.asarray(np.round((np.asarray(points) - 0.5) * 16), dtype=np.int32)
 
 
 def area(shape: Shape, polygon: ArrayLike) -> Floats:
@@ -108,7 +113,7 @@ def area(shape: Shape, polygon: ArrayLike) -> Floats:
     # OpenCV fills every pixel that the edge touches, so draw large and shrink.
     large = np.zeros((2 * shape[0], 2 * shape[1]), np.uint8)
     cv2.fillPoly(large, [_fixed(np.asarray(polygon) * 2)], (255,), shift=4)
-    return floats(cv2.resize(large, (shape[1], shape[0]), interpolation=cv2.INTER_AREA)) / 255
+    return as_floats(cv2.resize(large, (shape[1], shape[0]), interpolation=cv2.INTER_AREA))
 
 
 def stroke(shape: Shape, line: ArrayLike, width: float, strength: ArrayLike = 1.0) -> Floats:
@@ -117,7 +122,7 @@ def stroke(shape: Shape, line: ArrayLike, width: float, strength: ArrayLike = 1.
     levels = (np.broadcast_to(strength, len(points)) * 255).tolist()
     for start, end, level in zip(points, points[1:], levels, strict=False):
         cv2.line(mask, start, end, (level,), max(1, round(width)), cv2.LINE_AA, 4)
-    return floats(mask) / 255
+    return as_floats(mask)
 
 
 def cover(image: Floats, colour: ArrayLike, opacity: Floats) -> None:

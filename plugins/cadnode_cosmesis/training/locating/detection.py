@@ -42,7 +42,7 @@ def fit_detector(network: Network, scenes: Scenes, rng: Generator, rates: Iterab
         view = batch.view.contiguous(memory_format=torch.channels_last)
         terms = losses(network(view), batch, layout)
         optimiser.zero_grad()
-        torch.stack(list(terms.values())).sum().backward()  # type: ignore[no-untyped-call]
+        torch.stack(list(terms.values())).sum().backward()
         torch.nn.utils.clip_grad_norm_(weights, 10.0)
         optimiser.step()
         totals.update({name: term.item() for name, term in terms.items()})

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from cadnode_cosmesis.inference.locating.detection import STRIDE, TORSO, Layout
+from cadnode_cosmesis.inference.locating.detection import NOTCH, PITS, STRIDE, TORSO, Layout
 from cadnode_cosmesis.training.locating.network import Outputs
 
 
@@ -30,14 +30,17 @@ def losses(outputs: Outputs, batch: Batch, layout: Layout) -> dict[str, Tensor]:
     cells = torch.stack([x, y]).flatten(1) + 0.5
     outlined = batch.outlined
     maps = functional.binary_cross_entropy_with_logits(outputs.maps, batch.maps, reduction="none")
+    emphasis = torch.ones(layout.landmarks)
     if layout is TORSO:
+        # The notch is the origin of every measure, and the armpits give their unit.
+        emphasis[NOTCH], emphasis[PITS] = 8, 3
         map_weights = torch.tensor([40.0, 40.0])
         subject = functional.cross_entropy(outputs.subject, batch.subject, label_smoothing=0.02)
     else:
         map_weights, subject = torch.tensor([8.0, 50.0]), torch.zeros(())
     return {
         **_yolo(outputs.boxes.flatten(3)[outlined], batch.boxes[outlined], cells, layout),
-        **_votes(outputs.votes.flatten(3), batch.landmarks / STRIDE, cells),
+        **_votes(outputs.votes.flatten(3), batch.landmarks / STRIDE, cells, emphasis),
         "maps": (maps.mean((2, 3)) * map_weights * outlined[:, None]).mean(),
         "subject": subject,
     }
@@ -66,16 +69,17 @@ def _yolo(grids: Tensor, boxes: Tensor, cells: Tensor, layout: Layout) -> dict[s
     }
 
 
-def _votes(grids: Tensor, landmarks: Tensor, cells: Tensor) -> dict[str, Tensor]:
+def _votes(grids: Tensor, landmarks: Tensor, cells: Tensor, emphasis: Tensor) -> dict[str, Tensor]:
     """Cells near a landmark must be confident, and point at it singly and together."""
     known = ~landmarks.isnan().any(2)
     grids, offsets = grids[known], landmarks[known][..., None] - cells
+    weights = emphasis.expand_as(known)[known]
     near = torch.softmax(-offsets.square().sum(1) / (2 * 0.7**2), 1)
     confidence = grids[:, 0].log_softmax(1)
     error = grids[:, 1:] - offsets
     together = (error * confidence.exp()[:, None]).sum(2)
     return {
-        "confidence": _mean(functional.kl_div(confidence, near, reduction="none").sum(1)),
-        "offsets": _mean((error.abs().sum(1) * near).sum(1)),
-        "landmarks": 3 * _mean((together.square().sum(1) + 1e-4).sqrt()),
+        "confidence": _mean(weights * functional.kl_div(confidence, near, reduction="none").sum(1)),
+        "offsets": _mean(weights * (error.abs().sum(1) * near).sum(1)),
+        "landmarks": 3 * _mean(weights * (together.square().sum(1) + 1e-4).sqrt()),
     }

@@ -21,7 +21,7 @@ from cadnode_cosmesis.training.locating.scenes import Scene, Scenes
 Lesson = tuple[Frame, Points]
 """A frame, and the true landmarks in the picture."""
 
-_VARIANTS = 4  # disturbed copies of each detected contour
+_VARIANTS = 3  # disturbed copies of each detected contour
 
 
 def _spoiled(rng: Generator, scene: Scene) -> Pyramid:
@@ -38,9 +38,9 @@ def breast_lessons(rng: Generator, scenes: Scenes, detector: Detector) -> Iterat
         right, left = (truth[0] + rng.normal(0, 0.03 * unit, 2) for truth in truths)
         torso = detector.detect_both_ways(_spoiled(rng, scene), [torso_framing(right, left)])
         for side, truth in enumerate(truths):
-            for size in np.linspace(0, 0.02, _VARIANTS) * unit:
+            for size in np.linspace(0, 0.03, _VARIANTS) * unit:
                 bend = curve(rng.normal(0, size, (rng.integers(3, 10), 2)), BREAST_POINTS)
-                yield Ribbon(torso, side, torso.landmarks[BREASTS[side]] + bend, unit), truth
+                yield Ribbon.on_crest(torso, side, torso.landmarks[BREASTS[side]] + bend, unit), truth
 
 
 def ring_lessons(rng: Generator, scenes: Scenes, detector: Detector, part: int) -> Iterator[Lesson]:
@@ -57,14 +57,14 @@ def fit_trees(lessons: Iterator[Lesson], count: int, path: Path, seed: int) -> N
     """Fit one of dlib's shape predictors to `count` lessons, and save it."""
     patches, shapes = [], []
     for frame, truth in islice(lessons, count):
-        # A detection that missed altogether is beyond the trees, and would only distract them.
+        # A detection that missed altogether must not outweigh the rest.
         points = np.clip(frame.to_patch(truth), 0, frame.patch.shape[::-1])
         parts = dlib.points([dlib.point(x, y) for x, y in np.round(points).astype(int).tolist()])
         patches.append(frame.patch)
         shapes.append([dlib.full_object_detection(dlib.rectangle(*frame.box), parts)])
     options = dlib.shape_predictor_training_options()
-    options.cascade_depth, options.num_trees_per_cascade_level = 4, min(150, count // 8 + 1)
-    options.tree_depth, options.nu, options.oversampling_amount = 3, 0.1, 1
+    options.cascade_depth, options.num_trees_per_cascade_level = 3, min(80, count // 16 + 1)
+    options.tree_depth, options.nu, options.oversampling_amount = 3, 0.05, 1
     options.feature_pool_size, options.feature_pool_region_padding = 600, 0.06
     options.num_test_splits, options.lambda_param = 40, 0.05
     options.random_seed, options.num_threads = str(seed), 1

@@ -42,7 +42,7 @@ _ROWS = floats(np.arange(SHAPE[0]) + 0.5 - ORIGIN[1])[:, None] / UNIT
 
 
 def _place(points: Points | list[list[float]]) -> Points:
-    return np.asarray(points) * UNIT + ORIGIN
+    return np.asarray(ORIGIN + np.multiply(points, UNIT), dtype=np.float64)
 
 
 def blend(rng: Generator, first: Anatomy, second: Anatomy) -> Anatomy:
@@ -137,7 +137,7 @@ def _neck_lines(rng: Generator, figure: Anatomy) -> Floats:
         top = breast[0] + np.array([sign * rng.normal(0, 0.3), -1]) * reach * UNIT
         folds += stroke(SHAPE, np.linspace(breast[0], top, 5), 1, np.linspace(1, 0, 5))
     bones = blur(bones, rng.uniform(0.8, 3))
-    lines += bones * rng.normal(0, 0.2) + np.gradient(bones, axis=0) * sometimes(rng, 0.6, 0, 1.2)
+    lines += bones * rng.normal(0, 0.2) + floats(np.gradient(bones, axis=0)) * sometimes(rng, 0.6, 0, 1.2)
     navel = brushes.ellipse(rng, _place([[0, rng.uniform(1.7, 2.4)]]), 0.04 * UNIT, 0.3)
     lines -= blur(folds * sometimes(rng, 0.5, 0.1, 0.6) + area(SHAPE, navel) * rng.uniform(0, 0.6), 1)
     return lines
@@ -180,8 +180,8 @@ def repaint(rng: Generator, figure: Anatomy, removed: tuple[int, ...] = ()) -> F
     relief, crease, shadow, rim = cues * rng.uniform((0.12, 0.12, 0.12, 0.1), (0.6, 0.6, 0.55, 0.5))
     roundness, reach = rng.uniform(0.5, 1.3), rng.uniform(0.25, 0.55)
     onset, ramp = rng.uniform(-0.4, 0.15), rng.uniform(0.3, 0.9)
-    fade = np.clip((_ROWS - onset) / ramp, 0, 1)
-    fade = floats(fade**2 * (3 - 2 * fade))
+    rise = np.clip((_ROWS - onset) / ramp, 0, 1)
+    fade = floats(rise**2 * (3 - 2 * rise))
     fading, width, softness = _fading(rng), rng.uniform(0.5, 2.4), log_uniform(rng, 0.4, 2.2)
     drop = np.array([rng.normal(0, 0.025), rng.uniform(0.015, 0.11)]) * UNIT
     penumbra, lift = log_uniform(rng, 0.7, 5), rng.normal(0.02, 0.05)
@@ -196,7 +196,7 @@ def repaint(rng: Generator, figure: Anatomy, removed: tuple[int, ...] = ()) -> F
         upward = np.array([[0, -0.7 * UNIT]])
         mask = area(SHAPE, np.vstack([breast[0] + upward, curve(breast, 90), breast[-1] + upward]))
         mask *= np.maximum(body, _ROWS > -0.05)
-        masks.append(mask * fade)
+        masks.append(floats(mask * fade))
         raised = np.maximum(raised, _dome(mask, roundness, reach) * fade * float(relief))
         line = blur(stroke(SHAPE, breast, width, fading), softness)
         cast = blur(_shifted(mask, drop), penumbra) * (1 - mask) * fade
@@ -222,8 +222,8 @@ def repaint_side(rng: Generator) -> Floats:
     """A torso in profile, or nearly so."""
     depth, bust, level = rng.uniform(0.45, 0.8), rng.uniform(0.2, 0.7), rng.uniform(0.4, 1.0)
     tip = np.array([depth + bust, level])
-    slope = curve([[0.3, -1.7], [0.28, -0.8], [depth * 0.9, -0.2], tip - (0.15, 0.3), tip])
-    under = curve([tip, tip - (0.12, -0.22), [depth, level + 0.28]], 10)
+    slope = curve(np.array([[0.3, -1.7], [0.28, -0.8], [depth * 0.9, -0.2], tip - (0.15, 0.3), tip]))
+    under = curve(np.array([tip, tip - (0.12, -0.22), [depth, level + 0.28]]), 10)
     belly = curve([under[-1], [depth * rng.uniform(0.9, 1.2), 1.8], [depth, 2.5]], 10)
     back = curve([[-depth, 2.5], [-depth * 0.8, 1.5], [-depth, 0], [-0.35, -0.9], [-0.3, -1.7]])
     body = area(SHAPE, _place(np.vstack([slope, under, belly, back])))

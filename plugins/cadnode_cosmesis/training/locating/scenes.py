@@ -19,7 +19,7 @@ from cadnode_cosmesis.training.locating.brushes import chance, floats, scribble
 _KEPT_UNIT = 100  # pixels in a half inter-pit distance: a little more than a close-up has
 _KEPT_REACH = 2.6  # half inter-pit distances round the chest
 _RECENT, _USES = 150, 4  # a repainted torso costs too much to use only once
-_ODDS = {"example": 0.4, "repainted": 0.42, "mastectomy": 0.07, "side": 0.03, "other": 0.08}
+_ODDS = {"example": 0.42, "repainted": 0.38, "mastectomy": 0.06, "side": 0.07, "other": 0.07}
 
 
 class Example(Protocol):
@@ -100,7 +100,7 @@ class Scenes:
         if kind == "repainted":
             return self.repainted()
         subject = Subject[kind.upper()]
-        if self._given[subject] and chance(rng, 0.4):
+        if self._given[subject] and chance(rng, 0.7 if subject is Subject.SIDE else 0.4):
             return self.example(subject)
         figure = self._figure()
         if subject is Subject.MASTECTOMY:
