@@ -50,7 +50,9 @@ def _emboss_nipple(
         part, place = nearby
         cover = part.fill(nipple)
         shadow = part.soften(part.fill(nipple - np.array(style.light) * height), 0.008)
-        shade[place] *= shading.lit(part, height * part.soften(cover, 0.009), style)
+        # Flat skin has its gloss already: a second helping would show as a square.
+        flat = shading.lit(part, np.zeros_like(cover), style)
+        shade[place] *= shading.lit(part, height * part.soften(cover, 0.009), style) / flat
         shade[place] *= 1 - 0.3 * shadow * (1 - cover)
 
 
