@@ -81,7 +81,7 @@ def test_says_what_a_small_set_lacks(grades, lack):
 
 def test_the_global_grade_beats_the_published_ridge_regression(real_data):
     measures = {case: case.measures for case in read_set(real_data / "outlines").cases}
-    result = next(validate_outlines("global", measures, Protocol(folds=5)))
+    result = next(validate_outlines("global", measures, Protocol()))
     traced = result["by_tracing"]["traced"]
     assert (result["cross_validation"]["patients"], traced["patients"], traced["cases"]) == (106, 75, 600)
     assert traced["accuracy"]["value"] > 0.63
