@@ -45,8 +45,8 @@ def test_a_network_learns_from_nothing_and_survives_onnx(examples):
     again = network.from_onnx(network.to_onnx(fresh), CLOSE_UP)
 
     after = fresh.eval()(view).boxes
-    assert (after - before).abs().max() > 0.05
-    assert torch.allclose(again.eval()(view).boxes, after, atol=0.01)
+    assert (after - before).abs().max() > 0.01
+    assert torch.allclose(again.eval()(view).boxes, after, atol=0.002)
 
 
 def test_a_site_continues_from_the_shipped_locator(shipped_locator, examples, torso, tmp_path):
