@@ -125,7 +125,7 @@ def _segment(pixels: Array) -> Array:
     if flat[region > 0].mean() > 0.8:
         raise Refusal("no breast was found: the bright region has no texture")
     contours, _ = cv2.findContours(region, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    return cv2.drawContours(region, contours, -1, (1,), cv2.FILLED)
+    return np.asarray(cv2.drawContours(region, contours, -1, (1,), cv2.FILLED))
 
 
 def _base_level(levels: Array, flat: Array) -> float:

@@ -85,7 +85,8 @@ def _listed(frame: Frame, spots: RatedSpots) -> tuple[Calcification, ...]:
 def _outline(points_mm: Array) -> Array:
     """The convex hull, wide enough that its line hides no calcification."""
     ring = _OUTLINE_MARGIN_MM * np.stack([np.cos(_TURN), np.sin(_TURN)], axis=1)
-    return cv2.convexHull((points_mm[:, None] + ring).reshape(-1, 2).astype(np.float32)).reshape(-1, 2)
+    hull = cv2.convexHull((points_mm[:, None] + ring).reshape(-1, 2).astype(np.float32))
+    return np.reshape(hull, (-1, 2))
 
 
 def _evidence(features: Array, model: Model) -> tuple[Evidence, ...]:
