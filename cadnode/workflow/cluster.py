@@ -39,6 +39,11 @@ class Watch:
         self._site, self._recover = site, recover
         self._first_seen: dict[tuple[str, datetime], float] = {}
 
+    @property
+    def nodes(self) -> int:
+        """How many seem to be alive, this one included."""
+        return 1 + len(self._first_seen)
+
     def beat(self) -> None:
         node = self._site.settings.node
         # If the database is away, nobody can beat: the count starts again when it is back.

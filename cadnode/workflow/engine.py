@@ -36,6 +36,7 @@ _PAUSE_SECONDS = 3
 class Engine:
     def __init__(self, site: Site, pool: WorkerPool) -> None:
         self._site = site
+        self.watch = Watch(site, lambda name: DBOS.recover_workflows([name]))
         self._running: set[str] = set()
         self._idle_since: dict[str, float] = {}
         self._has_workflows = True
@@ -67,7 +68,7 @@ class Engine:
     def sweep(self) -> None:
         self.last_sweep = time.monotonic()
         with self._site.db.read() as session:
-            work = list(unfinished(session, self._site.settings))
+            work = list(unfinished(session, self._site.settings, self.watch.nodes))
         if not work and not self._has_workflows:
             return
         known = DBOS.list_workflows(load_input=False, load_output=False)
@@ -150,7 +151,6 @@ def run_engine(site: Site, pool: WorkerPool) -> Iterator[Engine]:
         # Destinations have no limit among them, so that one that hangs holds up no other.
         for queue, at_once in (("plan", 4), ("run", node.workers), ("deliver", None)):
             DBOS.register_queue(queue, worker_concurrency=at_once, on_conflict="always_update")
-        watch = Watch(site, lambda name: DBOS.recover_workflows([name]))
-        stack.enter_context(every(node.takeover_seconds / 6, "The heartbeat", watch.beat))
+        stack.enter_context(every(node.takeover_seconds / 6, "The heartbeat", engine.watch.beat))
         engine.wake = stack.enter_context(every(_SWEEP_SECONDS, "The sweep", engine.sweep))
         yield engine

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import exists, select
+from sqlalchemy import Integer, bindparam, exists, select
 from sqlalchemy.orm import Session, aliased
 
 from cadnode.settings.schema import Settings
@@ -12,8 +12,7 @@ from cadnode.store.tables import NOW, UNFINISHED, Delivery, Link, Run, StudyRow,
 from cadnode.workflow.delivering import due_deliveries
 
 Queue = Literal["plan", "run", "deliver"]
-_AHEAD = 200
-"""A long backlog stays in the tables; only this much of it is in the queues."""
+_AHEAD = bindparam("ahead", type_=Integer)
 
 # Built once: building them takes longer than running them, and they run five times a second.
 _QUIET = (
@@ -50,10 +49,12 @@ class Work:
     backlog: bool = False
 
 
-def unfinished(session: Session, settings: Settings) -> Iterator[Work]:
-    for study_id, due_at, backlog in session.execute(_QUIET):
+def unfinished(session: Session, settings: Settings, nodes: int = 1) -> Iterator[Work]:
+    """Only enough to keep every worker busy: a backlog waits in the tables, where it costs nothing."""
+    ahead = {"ahead": 2 + 2 * nodes * settings.node.workers}
+    for study_id, due_at, backlog in session.execute(_QUIET, ahead):
         yield Work("plan", f"plan:{study_id}:{due_at:%Y%m%dT%H%M%S.%f}", study_id, backlog)
-    for run_id, backlog in session.execute(_RUNS):
+    for run_id, backlog in session.execute(_RUNS, ahead):
         yield Work("run", f"run:{run_id}", run_id, backlog)
     if settings.node.silent or not session.scalar(_ANY_PENDING):
         return

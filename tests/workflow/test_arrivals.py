@@ -203,6 +203,13 @@ def test_new_studies_go_before_the_backlog(bench):
     assert [(work.subject, work.backlog) for work in bench.due()] == [(runs[0], False), (runs[1], True)]
 
 
+def test_only_the_head_of_a_backlog_is_queued_and_all_of_it_gets_done(bench):
+    receipts = bench.receive(*(study()[0] for _ in range(7)))
+    assert len(bench.due()) == 4
+    bench.work()
+    assert {bench.study(receipt.study_uid)["state"] for receipt in receipts} == {"done"}
+
+
 def test_the_same_inputs_give_the_same_uids_at_another_site(new_bench):
     images = study(2)
     sites = [new_bench(node={"data_dir": name}) for name in "ab"]
