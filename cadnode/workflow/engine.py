@@ -7,6 +7,7 @@ finished workflows are deleted, and the sweep enqueues whatever is still to do.
 import logging
 import sqlite3
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 # Pinned, since DBOS resumes only the workflows of its own version.
 _APPLICATION_VERSION = "1"
 _SWEEP_SECONDS = 0.2
+_STUCK_SECONDS = 20
 _PAUSE_SECONDS = 3
 """How long an ended workflow stays, and so the wait before work whose step raised is tried again."""
 
@@ -38,6 +40,7 @@ class Engine:
         self._site = site
         self.watch = Watch(site, lambda name: DBOS.recover_workflows([name]))
         self._running: set[str] = set()
+        self._faults: deque[tuple[float, str]] = deque(maxlen=1000)
         self._idle_since: dict[str, float] = {}
         self._has_workflows = True
         self.wake: Callable[[], None] = lambda: None
@@ -58,7 +61,13 @@ class Engine:
             identity = str(DBOS.workflow_id)
             self._running.add(identity)
             try:
-                return all(DBOS.run_step({"name": step}, _attempt, steps[step], subject) for step in steps)
+                if not (
+                    done := all(
+                        DBOS.run_step({"name": step}, _attempt, steps[step], subject) for step in steps
+                    )
+                ):
+                    self._faults.append((time.monotonic(), identity))
+                return done
             finally:
                 self._running.discard(identity)
                 self.wake()
@@ -67,8 +76,11 @@ class Engine:
 
     def sweep(self) -> None:
         self.last_sweep = time.monotonic()
+        stuck = {
+            identity for when, identity in self._faults.copy() if self.last_sweep - when < _STUCK_SECONDS
+        }
         with self._site.db.read() as session:
-            work = list(unfinished(session, self._site.settings, self.watch.nodes))
+            work = list(unfinished(session, self._site.settings, self.watch.nodes, len(stuck)))
         if not work and not self._has_workflows:
             return
         known = DBOS.list_workflows(load_input=False, load_output=False)

@@ -49,9 +49,12 @@ class Work:
     backlog: bool = False
 
 
-def unfinished(session: Session, settings: Settings, nodes: int = 1) -> Iterator[Work]:
-    """Only enough to keep every worker busy: a backlog waits in the tables, where it costs nothing."""
-    ahead = {"ahead": 2 + 2 * nodes * settings.node.workers}
+def unfinished(session: Session, settings: Settings, nodes: int = 1, stuck: int = 0) -> Iterator[Work]:
+    """Only enough to keep every worker busy: a backlog waits in the tables, where it costs nothing.
+
+    It looks past as many pieces as are `stuck`, so that work which keeps failing holds up no other.
+    """
+    ahead = {"ahead": 2 + 2 * nodes * settings.node.workers + stuck}
     for study_id, due_at, backlog in session.execute(_QUIET, ahead):
         yield Work("plan", f"plan:{study_id}:{due_at:%Y%m%dT%H%M%S.%f}", study_id, backlog)
     for run_id, backlog in session.execute(_RUNS, ahead):

@@ -7,9 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+from sqlalchemy import update
 
+from cadnode.store.tables import Run
+from support.bench import Bench
 from support.damage import damaged_dataset
 from support.node import Node, Pacs, destination, study
+from support.plugins import installed
 from support.tools import wait_for
 
 # Runs the node with one function wrapped, so that it is killed just before or just after that call.
@@ -85,6 +89,20 @@ def test_work_outlasts_sigterm_sigkill_and_an_absent_pacs(tmp_path):
             done = node.settled(image.StudyInstanceUID)
     assert [run["outcome"] for run in done["runs"]] == ["findings"]
     assert len(pacs.of(image.StudyInstanceUID)) == 1
+
+
+def test_work_that_keeps_failing_holds_up_no_other(tmp_path):
+    node, [good] = Node(tmp_path, node={"quiet_seconds": 0}), study()
+    with installed(), node.site() as site:
+        bench = Bench(site, pool=None)
+        bench.receive(*(study()[0] for _ in range(6)))
+        bench.work(queues=["plan"])
+        with site.db.write() as session:
+            session.execute(update(Run).values(original={"unreadable": True}))
+    with node:
+        assert node.send([good]) == [0]
+        assert node.settled(good.StudyInstanceUID)["state"] == "done"
+    assert "run:1 failed, and will be tried again" in node.log.read_text()
 
 
 def test_a_node_takes_over_from_one_that_died(tmp_path, postgres):
