@@ -235,6 +235,7 @@ def run(options: argparse.Namespace, folder: Path) -> bool:
     print(f"faults:  {dict(soak.faults)}, with {takeovers} takeovers")
     print(f"answers: {dict(soak.traffic.answers)}")
     print(f"studies: {dict(tally)}")
+    print(f"sent again: {len(pacs.received) - len({ds.SOPInstanceUID for ds in pacs.received})} objects")
     print(f"memory:  {', '.join(f'{megabytes:.0f}' for megabytes in memory)} MB")
     print(f"audit:   {verdict.entries} entries, {'; '.join(verdict.problems) or 'verified'}")
     whole = sum(count for fate, count in tally.items() if fate.startswith("one")) == options.studies

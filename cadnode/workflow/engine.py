@@ -23,7 +23,7 @@ from cadnode.workflow.delivering import deliver
 from cadnode.workflow.periodic import every
 from cadnode.workflow.planning import plan
 from cadnode.workflow.reporting import report
-from cadnode.workflow.sweep import Queue, Work, unfinished
+from cadnode.workflow.sweep import Queue, Work, not_yet_queued, unfinished
 
 log = logging.getLogger(__name__)
 
@@ -85,12 +85,9 @@ class Engine:
             return
         known = DBOS.list_workflows(load_input=False, load_output=False)
         self._has_workflows = bool(known or work)
-        identities = {workflow.workflow_id for workflow in known}
         waiting = {workflow.queue_name for workflow in known if workflow.status == "ENQUEUED"}
-        for piece in work:
-            if piece.id not in identities:
-                self._enqueue(piece)
-                waiting.add(piece.queue)
+        for piece in not_yet_queued(work, {workflow.workflow_id: workflow.status for workflow in known}):
+            self._enqueue(piece)
         for queue in self._workflows.keys() & waiting:
             DBOS.wake_queue(queue)
         self._forget(known)

@@ -1,6 +1,6 @@
 """The work that the tables show as unfinished, each piece under an ID derived from it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -47,6 +47,18 @@ class Work:
     id: str
     subject: int | str
     backlog: bool = False
+
+
+def not_yet_queued(work: Iterable[Work], statuses: Mapping[str, str]) -> Iterator[Work]:
+    """A destination has one round at a time: two would send the same results, and each start another."""
+    under_way = {
+        key.rpartition(":")[0] for key, status in statuses.items() if status in ("ENQUEUED", "PENDING")
+    }
+    for piece in work:
+        if piece.id not in statuses and not (
+            piece.queue == "deliver" and f"deliver:{piece.subject}" in under_way
+        ):
+            yield piece
 
 
 def unfinished(session: Session, settings: Settings, nodes: int = 1, stuck: int = 0) -> Iterator[Work]:

@@ -4,6 +4,7 @@ import pytest
 from pydicom import uid
 
 from cadnode.workflow import actions
+from cadnode.workflow.sweep import Work, not_yet_queued
 from support.node import Pacs, destination, study
 
 
@@ -108,6 +109,14 @@ def test_a_rejection_note_lists_what_the_destination_had_and_follows_it(new_benc
     [series] = note.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence
     assert [item.ReferencedSOPInstanceUID for item in series.ReferencedSOPSequence] == [old.SOPInstanceUID]
     assert other.of(study_uid, "KO") == []
+
+
+@pytest.mark.parametrize(
+    ("status", "queued"), [("PENDING", ["b"]), ("ENQUEUED", ["b"]), ("SUCCESS", ["a", "b"])]
+)
+def test_a_round_that_was_resumed_after_a_crash_ends_before_the_next_starts(status, queued):
+    work = [Work("deliver", f"deliver:{name}:8", name) for name in "ab"]
+    assert [piece.subject for piece in not_yet_queued(work, {"deliver:a:7": status})] == queued
 
 
 def test_silent_mode_sends_nothing_then_or_later(new_bench, pacs):
