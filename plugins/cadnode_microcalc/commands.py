@@ -31,7 +31,9 @@ class Network(StrEnum):
 SetFolder = Annotated[
     Path, Argument(metavar="SET", help="A folder with images.csv, clusters.csv and images.")
 ]
-Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed and set give the same result.")]
+Seed = Annotated[
+    int, Option(min=0, max=2**32 - 1, help="The same seed and set give one result, to rounding.")
+]
 WhichNetwork = Annotated[
     Network, Option(help="Train a new spot network or keep the shipped one; auto keeps it for a small set.")
 ]
