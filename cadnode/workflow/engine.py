@@ -61,13 +61,11 @@ class Engine:
             identity = str(DBOS.workflow_id)
             self._running.add(identity)
             try:
-                if not (
-                    done := all(
-                        DBOS.run_step({"name": step}, _attempt, steps[step], subject) for step in steps
-                    )
-                ):
-                    self._faults.append((time.monotonic(), identity))
-                return done
+                for step_name, step in steps.items():
+                    if not DBOS.run_step({"name": step_name}, _attempt, step, subject):
+                        self._faults.append((time.monotonic(), identity))
+                        return False
+                return True
             finally:
                 self._running.discard(identity)
                 self.wake()
