@@ -61,7 +61,18 @@ class _Caller(AE):
         transport.socket = self._connection
         self.wire = Wire(assoc, self._connection, self._idle_seconds)
         assoc.dul.socket, assoc.dul.daemon = None, True
+        keep_responses(assoc)
         return transport
+
+
+def keep_responses(assoc: Association) -> None:
+    """Leave every message to the operation that waits for it.
+
+    pynetdicom pauses its own thread during an operation, but one that follows closely on another can find it
+    still awake, and the response is then dropped as unexpected. Event reports have a thread of their own.
+    """
+    get_message = assoc.dimse.get_msg
+    assoc.dimse.get_msg = lambda block=False: get_message(block) if block else (None, None)  # type: ignore[method-assign]
 
 
 def contexts_for(sop_classes: Iterable[str]) -> list[PresentationContext]:

@@ -1,9 +1,12 @@
 import socket
 import subprocess
+import time
 from contextlib import suppress
 
 import pytest
 from pydicom import dcmread, uid
+from pynetdicom.association import Association
+from pynetdicom.dimse import DIMSEServiceProvider
 
 from cadnode.network.destinations import sender_for
 from cadnode.network.sending import Parcel, Unreachable
@@ -43,6 +46,24 @@ def test_an_old_archive_that_takes_only_implicit_vr_and_small_pdus(tmp_path, par
     received = dcmread(*folder.iterdir())
     assert received.file_meta.TransferSyntaxUID == uid.ImplicitVRLittleEndian
     assert received == dcmread(parcels[0].path)
+
+
+def test_no_response_is_lost_to_a_thread_that_was_slow_to_pause(parcels, monkeypatch):
+    def late(self, block=False):
+        time.sleep(0.1 if block and self.assoc.is_requestor else 0)
+        return get_msg(self, block)
+
+    def restless(self):
+        if self.is_requestor:
+            self._reactor_checkpoint.wait = lambda: time.sleep(0.001)
+        run_reactor(self)
+
+    get_msg, run_reactor = DIMSEServiceProvider.get_msg, Association._run_reactor
+    monkeypatch.setattr(DIMSEServiceProvider, "get_msg", late)
+    monkeypatch.setattr(Association, "_run_reactor", restless)
+    with Pacs() as pacs:
+        answers = list(sender(pacs.port, idle_seconds=3).send(parcels))
+    assert [answer.verdict for answer in answers] == ["stored", "stored"]
 
 
 def test_each_way_of_not_answering_has_its_own_reason(listen):
