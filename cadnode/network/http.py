@@ -10,7 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from cadnode.network.listening import naming_port
+from cadnode.network.listening import listen_on, naming_port
 from cadnode.network.tls import server_context
 from cadnode.settings.schema import ServerTLS
 
@@ -65,9 +65,7 @@ def serve_http(
     config.load()
     config.ssl = server_context(tls) if tls else None
     with naming_port(table, host, port):
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = listen_on(host, port)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), name=table, daemon=True)

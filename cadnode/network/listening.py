@@ -2,6 +2,7 @@
 
 import ipaddress
 import logging
+import socket
 import threading
 import time
 from collections import Counter
@@ -43,6 +44,10 @@ def may_call_from(source: Source, host: str) -> bool:
     address = ipaddress.ip_address(host)
     address = getattr(address, "ipv4_mapped", None) or address
     return not source.addresses or any(address in network for network in source.addresses)
+
+
+def listen_on(host: str, port: int) -> socket.socket:
+    return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
 
 
 @contextmanager

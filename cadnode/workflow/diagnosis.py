@@ -1,7 +1,6 @@
 """Whether a node with these settings would work: each check with its remedy."""
 
 import errno
-import socket
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from sqlalchemy.exc import DBAPIError
 from cadnode.analysis.hashes import model_hash
 from cadnode.analysis.pool import WorkerFailure, WorkerPool
 from cadnode.network.destinations import sender_for
+from cadnode.network.listening import listen_on
 from cadnode.network.sending import Unreachable
 from cadnode.network.tls import server_context
 from cadnode.reports.classes import CREATED
@@ -90,8 +90,7 @@ def _listeners(site: Site) -> Iterator[Check]:
         try:
             if getattr(table, "tls", None):
                 server_context(table.tls)
-            family = socket.AF_INET6 if ":" in table.host else socket.AF_INET
-            socket.create_server((table.host, table.port), family=family).close()
+            listen_on(table.host, table.port).close()
         except SettingsError as error:
             yield Check("failed", name, str(error))
         except OSError as error:
