@@ -23,6 +23,7 @@ from cadnode_cosmesis.inference.locating.rings import rounded
 from cadnode_cosmesis.inference.locating.views import Affine, Floats, View, network_input
 from cadnode_cosmesis.training.locating import brushes
 from cadnode_cosmesis.training.locating.brushes import chance, floats, log_uniform, sometimes
+from cadnode_cosmesis.training.locating.repainting import nipple_site
 from cadnode_cosmesis.training.locating.scenes import Scene, Scenes, as_pixels
 
 _RIDGE_WIDTH = 0.8  # of a contour in its map, in the map's pixels
@@ -137,14 +138,15 @@ def torso_sample(rng: Generator, scenes: Scenes) -> Sample:
 
 def close_up_scene(rng: Generator, scenes: Scenes) -> tuple[Scene, Affine, list[Points | None]]:
     """A view of one breast's areola and nipple, or of skin away from them, and their rings."""
-    given = chance(rng, 0.35)
-    scene = scenes.example() if given else scenes.repainted_breast()
-    index, parts = int(given and chance(rng, 0.5)), list(scene.anatomy.parts().values())
+    given = chance(rng, 0.45)
+    scene, index = scenes.example_breast() if given else (scenes.repainted_breast(), 0)
+    parts = list(scene.anatomy.parts().values())
     rings, unit = parts[2 + index :: 2], scene.anatomy.half_inter_pit
     present = [ring.mean(axis=0) for ring in rings if ring is not None]
     breast = (scene.anatomy.right_breast, scene.anatomy.left_breast)[index]
     if not present:
-        centre = breast[4:-6].mean(axis=0) if given else np.full(2, scene.picture.width / 2)
+        site = nipple_site(rng, breast) if given else np.full(2, scene.picture.width / 2)
+        centre = site + rng.normal(0, 0.05, 2) * unit
     elif given and chance(rng, 0.15):
         centre = rng.uniform(breast.min(axis=0), breast.max(axis=0))
     else:

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from cadnode_cosmesis.inference.locating.detection import TORSO
 from cadnode_cosmesis.training.locating.augmentation import close_up_sample, torso_sample
 from cadnode_cosmesis.training.locating.losses import Batch, losses
-from cadnode_cosmesis.training.locating.network import Network
+from cadnode_cosmesis.training.locating.network import Network, Outputs
 from cadnode_cosmesis.training.locating.scenes import Scenes
 
 _REPORT_EVERY = 50
@@ -33,6 +33,8 @@ def fit_detector(network: Network, scenes: Scenes, rng: Generator, rates: Iterab
     network.early_layers().requires_grad_(False)
     weights = [weight for weight in network.parameters() if weight.requires_grad]
     optimiser = torch.optim.AdamW(weights, betas=(0.9, 0.98), weight_decay=0.03, fused=True)
+    # Half again as quick where the processor has it, and far slower where it has not.
+    has_bfloat16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     totals: Counter[str] = Counter()
     for step, rate in enumerate(rates, start=1):
         optimiser.param_groups[0]["lr"] = rate
@@ -40,7 +42,9 @@ def fit_detector(network: Network, scenes: Scenes, rng: Generator, rates: Iterab
         batch = Batch(*(torch.from_numpy(np.array(part)) for part in zip(*samples, strict=True)))
         network.train()
         view = batch.view.contiguous(memory_format=torch.channels_last)
-        terms = losses(network(view), batch, layout)
+        with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16):
+            outputs = network(view)
+        terms = losses(Outputs(*(head.float() for head in outputs)), batch, layout)
         optimiser.zero_grad()
         torch.stack(list(terms.values())).sum().backward()
         torch.nn.utils.clip_grad_norm_(weights, 10.0)

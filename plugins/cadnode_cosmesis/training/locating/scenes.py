@@ -74,11 +74,24 @@ class Scenes:
             self._given[scene.subject].append(scene)
         if not self._given[Subject.FRONTAL]:
             raise ValueError("Training needs at least one outlined photograph.")
+        self._excised = [
+            scene
+            for scene in self._given[Subject.FRONTAL]
+            if scene.anatomy.right_nipple is None or scene.anatomy.left_nipple is None
+        ]
         self._recent: deque[tuple[Floats, Anatomy]] = deque(maxlen=_RECENT)
 
     def example(self, subject: Subject = Subject.FRONTAL) -> Scene:
         """One of the pictures that training was given."""
         return self._given[subject][self._rng.integers(len(self._given[subject]))]
+
+    def example_breast(self) -> tuple[Scene, int]:
+        """An example and one of its sides. A removed nipple is rare, so it comes up more than its share."""
+        rng = self._rng
+        if self._excised and chance(rng, min(0.2, len(self._excised) / 200)):
+            scene = self._excised[rng.integers(len(self._excised))]
+            return scene, int(scene.anatomy.left_nipple is None)
+        return self.example(), int(rng.integers(2))
 
     def bare_torso(self, uses: float = _USES) -> tuple[Floats, Anatomy]:
         """A repainted torso without nipples, seen about `uses` times in all. Do not paint on it."""
@@ -136,7 +149,9 @@ class Scenes:
         matrix[:2, 2] = side / 2 - apply_affine(site, matrix)
         image, figure = floats(warp(bare, matrix, (side, side))), figure.transformed(matrix)
         middle = np.full(2, side / 2)
-        areola, nipple = repainting.paint_nipple(rng, image, middle, _KEPT_UNIT, figure.right_breast)
-        for _ in range(rng.integers(3)):
-            scribble(rng, image, rng.uniform(0, side, 2), _KEPT_UNIT)
+        areola = nipple = None
+        if chance(rng, 0.88):
+            areola, nipple = repainting.paint_nipple(rng, image, middle, _KEPT_UNIT, figure.right_breast)
+        for _ in range(rng.integers(4)):
+            scribble(rng, image, rng.normal(middle, rng.choice([0.1, 0.3]) * _KEPT_UNIT), _KEPT_UNIT)
         return Scene(Pyramid(as_pixels(image)), replace(figure, right_areola=areola, right_nipple=nipple))
