@@ -90,8 +90,12 @@ def rescore(pool: WorkerPool, job: Job, analysis: Analysis, corrected: Mapping[s
         if uid not in results or uid not in inputs or inputs[uid].sha256 != results[uid].sha256:
             raise WorkerFailure("A correction is for an image that this analysis did not have.")
         found = pool.call(tasks.rescore_image, job, inputs[uid], model, findings, setup=setup)
-        if model != analysis.model and (note := f"Rescored with another model, {model}.") not in found.notes:
-            found = found.model_copy(update={"notes": (*found.notes, note)})
+        notes = [*found.notes, *[f"Rescored with another model, {model}."] * (model != analysis.model)]
+        if results[uid].status == "refused":
+            notes.append(
+                f"A reader overruled the machine, which had refused the image: {results[uid].reason}"
+            )
+        found = found.model_copy(update={"notes": tuple(dict.fromkeys(notes))})
         results[uid] = results[uid].model_copy(update={"status": "ok", "reason": None, "findings": found})
     return analysis.model_copy(update={"images": tuple(results.values())})
 

@@ -14,6 +14,7 @@ from cadnode.console import wording
 from cadnode.console.access.sessions import idle_time
 from cadnode.console.callers import API, services_of
 from cadnode.workflow.trial.answers import is_shown, marks_clusters, rubrics, title_of
+from cadnode.workflow.trial.sketching import is_correctable
 
 _templates = Environment(
     loader=PackageLoader("cadnode.console"),
@@ -44,6 +45,7 @@ _templates.globals |= {
     "version": __version__,
     "installed": discover,
     "rubrics": rubrics,
+    "is_correctable": is_correctable,
     "is_shown": is_shown,
     "marks_clusters": marks_clusters,
 }

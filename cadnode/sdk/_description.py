@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from cadnode.imaging.image import Image
-from cadnode.sdk._findings import Scale, Value
+from cadnode.sdk._findings import Region, Scale, Value
 
 
 class ImageKind(Value):
@@ -48,6 +48,9 @@ class PluginInfo(Value):
     """What operating points 1, 2, ... mean, strictest first."""
     recommended_operating_point: int = Field(default=0, ge=0)
     scales: tuple[Scale, ...] = ()
+    sketch: tuple[Region, ...] = ()
+    """Every region as it typically lies in a square from 0 to 1. With it a reader can add one that was
+    missed, or outline an image that was refused."""
 
     @model_validator(mode="after")
     def _recommends_a_known_point(self) -> Self:

@@ -14,7 +14,7 @@ from cadnode_cosmesis.anatomy import AREOLA_POINTS, BREAST_POINTS, NIPPLE_POINTS
 from cadnode_cosmesis.inference.geometry import equal_arcs
 from cadnode_cosmesis.inference.locating import pseudo_centres
 from cadnode_cosmesis.inference.measures import Outline
-from cadnode_cosmesis.inference.regions import implausible, ring
+from cadnode_cosmesis.inference.tracings import implausible, ring
 
 MOST_POINTS = 20_000
 _BETWEEN_OBJECTS = re.compile(r"[\s,\ufeff]*")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from cadnode.sdk import Demo, Findings, Image, ImageKind, PluginInfo, TrainingCase, hookimpl, shipped_model
 from cadnode_cosmesis.scales import SCALES
 from cadnode_cosmesis.settings import CosmesisSettings
+from cadnode_cosmesis.sketch import sketch
 
 if TYPE_CHECKING:
     from typer import Typer
@@ -33,6 +34,7 @@ def cadnode_describe() -> PluginInfo:
         model_dir=shipped_model("cosmesis"),
         settings=CosmesisSettings,
         scales=tuple(SCALES.values()),
+        sketch=sketch(),
     )
 
 

@@ -17,7 +17,7 @@ from support.images import mammogram, save
 from support.node import Node, Pacs, destination
 from support.plugins import environment
 from support.tools import free_port, wait_for
-from support.trial import GRADER, PASSWORD, add_user, photo, picture_file, pixels
+from support.trial import GRADER, PASSWORD, add_user, photo, picture_file, pixels, refused_photo
 
 HOSTILE = "<img src=x onerror=alert(1)>'\"</script>{{7*7}}"
 expect.set_options(timeout=90_000)
@@ -214,6 +214,22 @@ def test_a_landmark_moves_by_keyboard_and_a_slip_is_undone(node, page_of):
     page.keyboard.press("Enter")
     expect(page.get_by_role("columnheader", name="You amended")).to_be_visible()
     assert node.audit("reading.amended")[0]["new"]["grades"] == {"look": 4, "height": 0}
+
+
+def test_a_refused_photograph_is_outlined_from_the_sketch(node, page_of):
+    page, dataset = page_of("reader"), refused_photo(PatientID="PHANTOM-9")
+    sent(node, page, dataset).get_by_role("link", name="Read 1 image").click()
+    loaded(page)
+    page.keyboard.type("20\n")
+    page.get_by_role("link", name="Review and correct").click()
+    loaded(page)
+    page.get_by_role("button", name="Outline it myself").click()
+    drag(page, (64, 24), (64, 72))
+    expect(page.locator("#rescored")).to_contain_text("Height 1")
+    page.locator("#correction").get_by_label("Reason").fill("It is fit to judge.")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("row", name="revision 2")).to_contain_text("Delivered")
+    expect(page.get_by_text("A reader overruled the machine")).to_be_visible()
 
 
 def test_a_model_is_imported_compared_promoted_and_rolled_back(node, page_of, tmp_path):

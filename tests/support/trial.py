@@ -38,6 +38,12 @@ def photo(look=2, **attributes):
     return photograph(pixels(look), **attributes)
 
 
+def refused_photo(**attributes):
+    picture = pixels(2)
+    picture[0, 0, 1] = 0
+    return photograph(picture, **attributes)
+
+
 def picture_file(picture, kind="PNG", **options):
     PIL.Image.fromarray(picture).save(file := io.BytesIO(), kind, **options)
     return file.getvalue()

@@ -16,6 +16,7 @@ from cadnode.workflow.trial.answers import Answer, plugin_info
 from cadnode.workflow.trial.errors import Missing, fetch
 from cadnode.workflow.trial.reading import record_reading
 from cadnode.workflow.trial.sight import Sight
+from cadnode.workflow.trial.sketching import is_correctable, sketched
 from cadnode.workflow.trial.worklist import Filter, worklist
 
 api, pages = APIRouter(prefix=API, tags=["Reading"]), APIRouter()
@@ -67,10 +68,13 @@ def viewer_page(caller: MayView, image_id: Id, plugin: str = "") -> Response:
     elif not case.answered:
         mode = "read"
     else:
-        mode = "correct" if case.standing and case.standing.findings else "view"
+        mode = "correct" if info and is_correctable(case.standing, info) else "view"
+    sketch = []
+    if mode == "correct" and info and case and case.standing and image.shape:
+        sketch = sketched(info, case.standing.findings.regions if case.standing.findings else (), image.shape)
     scales = {scale.name: scale.code.meaning for scale in info.scales} if info else {}
     shown = {"dossier": dossier, "image": image, "case": case, "info": info, "scales": scales}
-    return page(caller.request, "viewer", 200, mode=mode, **shown)
+    return page(caller.request, "viewer", 200, mode=mode, sketch=sketch, **shown)
 
 
 @api.post("/images/{image_id}/readings")
@@ -94,7 +98,7 @@ def rescore(caller: MayRead, image_id: Id, body: Proposal) -> Findings:
 
 @api.post("/images/{image_id}/corrections")
 def add_correction(caller: MayRead, image_id: Id, body: NewCorrection) -> Done:
-    """Move landmarks, or accept, reject and add marks. A report that replaces the last one follows."""
+    """Move or add landmarks, or accept, reject and add marks. A report that replaces the last one follows."""
     site, pool = caller.site, caller.services.analysts
     revision = correcting.correct(
         site, pool, caller.person, image_id, body.plugin, body.correction, body.reason

@@ -15,7 +15,7 @@ export function drawRegion(stage, { points, closed }, className, parent) {
 }
 
 export class Landmarks {
-  /** `absent` are the machine's regions that an earlier correction took away. */
+  /** `absent` are those that the machine missed, or that an earlier correction took away. */
   constructor(stage, regions, absent, changed) {
     Object.assign(this, { stage, changed, history: [] });
     this.parts = [...regions, ...absent].map((region) => this.build(region, regions.includes(region)));
@@ -23,7 +23,13 @@ export class Landmarks {
     this.undoButton.onclick = () => this.undo();
     onKey("u", () => this.undo());
     stage.onZoom(() => this.draw());
-    stage.frameAround(regions.flatMap((region) => region.points));
+    if (regions.length) stage.frameAround(regions.flatMap((region) => region.points));
+  }
+
+  showAll() {
+    for (const part of this.parts) part.present = true;
+    this.draw();
+    this.parts[0].handles[0].focus();
   }
 
   /** What differs from the findings that stand: points by the region's name, or null for one taken away. */

@@ -80,7 +80,7 @@ function rescorer(page, standing, proposal) {
       const { scores } = await (await call(`${API}/images/${page.image}/rescore`, { body: proposal() })).json();
       const before = Object.fromEntries(standing.scores.map((score) => [score.scale, score.grade]));
       const changed = scores.filter((score) => score.grade !== before[score.scale]);
-      const words = changed.map(({ scale, grade }) => `${page.scales[scale]} ${before[scale]} → ${grade}`);
+      const words = changed.map(({ scale, grade }) => `${page.scales[scale]} ${scale in before ? `${before[scale]} → ` : ""}${grade}`);
       if (mine === latest) say("plain", element("b", {}, "Scored again: "), `${words.join("; ") || "no grade changes"}.`);
     } catch (error) {
       if (mine === latest) say("bad", error.message);
@@ -96,7 +96,7 @@ function rescorer(page, standing, proposal) {
 }
 
 export function review(page, stage, form) {
-  const original = page.case.original.findings ?? { regions: [], clusters: [] };
+  const original = page.case.original.findings ?? { regions: [], clusters: [], scores: [] };
   const standing = page.case.corrected?.findings ?? original;
   const correcting = page.mode === "correct";
   for (const region of original.regions) {
@@ -122,8 +122,14 @@ export function review(page, stage, form) {
       add: boxes?.values ?? [],
     },
   });
-  const absent = original.regions.filter(({ name }) => !standing.regions.some((region) => region.name === name));
-  const landmarks = standing.regions.length ? new Landmarks(stage, standing.regions, absent, rescorer(page, standing, proposal)) : null;
+  const without = (regions, others) => regions.filter(({ name }) => !others.some((region) => region.name === name));
+  const absent = [...without(original.regions, standing.regions), ...without(page.sketch, original.regions)];
+  const landmarks = standing.regions.length + absent.length ? new Landmarks(stage, standing.regions, absent, rescorer(page, standing, proposal)) : null;
+  document.getElementById("outline")?.addEventListener("click", ({ target }) => {
+    [target.hidden, form.hidden] = [true, false];
+    landmarks.showAll();
+    drawLegend(stage);
+  });
   onSubmit(form, async () => {
     const body = { ...proposal(), reason: form.elements.reason.value };
     const { message } = await (await call(`${API}/images/${page.image}/corrections`, { body })).json();

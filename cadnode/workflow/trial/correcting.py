@@ -20,8 +20,9 @@ from cadnode.workflow.jobs import job_for
 from cadnode.workflow.trial import tasks
 from cadnode.workflow.trial.answers import Box, is_shown, marks_clusters, plugin_info, result_in
 from cadnode.workflow.trial.errors import Blinded, required
-from cadnode.workflow.trial.reading import readable
+from cadnode.workflow.trial.reading import header_of, readable
 from cadnode.workflow.trial.sight import Person, Sight
+from cadnode.workflow.trial.sketching import is_correctable, sketched
 
 
 class Correction(Value):
@@ -29,7 +30,7 @@ class Correction(Value):
 
     revision: int = Field(description="The revision that the reader has before her.")
     regions: dict[str, Annotated[tuple[Point, ...], Field(max_length=2000)] | None] = Field(
-        default={}, description="New points by the region's name, as many as it had; null if it is absent."
+        default={}, description="Points by the region's name, as many as the plugin gives; null if absent."
     )
     accept: tuple[int, ...] = Field(default=(), description="Positions in the list of clusters, from 0.")
     reject: tuple[int, ...] = Field(default=(), description="Each mark that is shown needs a decision.")
@@ -43,6 +44,7 @@ def rescored(
     with site.db.read() as session:
         run, image = _correctable(session, person, image_id, plugin, change)
         findings, job = _applied(change, run, image), job_for(site, session, run)
+        _check_placed(site, findings, run, image)
         item = next(item for item in job.inputs if item.sha256 == image.sha256)
         model = Analysis.model_validate(run.original).model
     try:
@@ -108,11 +110,12 @@ def _findings(stored: dict[str, Any] | None, image: ImageRow) -> Findings:
 
 def _applied(change: Correction, run: Run, image: ImageRow) -> Findings:
     result = result_in(run.corrected or run.original, image.sha256)
-    if result is None or result.findings is None:
+    standing, info = _findings(run.corrected or run.original, image), plugin_info(run.plugin)
+    if not is_correctable(result, info):
         raise ActionError("The machine gave no findings on this image, so there are none to correct.")
-    standing, info = result.findings, plugin_info(run.plugin)
     regions = {region.name: region for region in standing.regions}
     known = {region.name: region for region in _findings(run.original, image).regions} | regions
+    known |= {region.name: region for region in info.sketch if region.name not in known}
     for name, points in change.regions.items():
         if name not in known:
             raise ActionError(f"There is no region named {name!r}.")
@@ -131,6 +134,15 @@ def _applied(change: Correction, run: Run, image: ImageRow) -> Findings:
     clusters += [box.as_cluster() for box in change.add]
     ordered = tuple(regions[name] for name in known if name in regions)
     return standing.model_copy(update={"regions": ordered, "clusters": tuple(clusters)})
+
+
+def _check_placed(site: Site, findings: Findings, run: Run, image: ImageRow) -> None:
+    """Else the sketch itself would be graded, under a reader's name."""
+    opened = header_of(site, image)
+    if opened and not _findings(run.corrected or run.original, image).regions:
+        for region in sketched(plugin_info(run.plugin), (), opened.shape):
+            if region in findings.regions:
+                raise ActionError(f"Move the {region.name.replace('_', ' ')} into place, or leave it out.")
 
 
 def _check_decisions(change: Correction, standing: Findings, info: PluginInfo) -> None:

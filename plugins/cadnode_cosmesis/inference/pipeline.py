@@ -11,7 +11,8 @@ from cadnode_cosmesis.inference.features.skin import Pixels
 from cadnode_cosmesis.inference.locating import StandardCrop, standardise
 from cadnode_cosmesis.inference.measures import AREAS, LENGTHS, measure, outline_of, relative_measures
 from cadnode_cosmesis.inference.model import Model, Scorers
-from cadnode_cosmesis.inference.regions import NOTCH, to_anatomy, to_regions
+from cadnode_cosmesis.inference.tracings import to_anatomy
+from cadnode_cosmesis.regions import NOTCH, to_regions
 from cadnode_cosmesis.scales import private_code
 from cadnode_cosmesis.settings import CosmesisSettings
 
@@ -32,16 +33,20 @@ _RATIO = Code(value="1", scheme="UCUM", meaning="no units")
 
 
 def analyze(image: Image, model: Model, settings: CosmesisSettings) -> Findings:
-    refuse_bilateral_treatment(image, settings.laterality_is_treated_side)
-    if not image.is_color:
-        raise Refusal("the photograph has no colour")
-    rgb = image.rgb()
+    rgb = _photograph(image, settings)
     return _grade(image, rgb, to_regions(model.locator.locate(rgb), rgb.shape), model.scorers, settings)
 
 
 def rescore(image: Image, regions: Sequence[Region], model: Model, settings: CosmesisSettings) -> Findings:
+    return _grade(image, _photograph(image, settings), regions, model.scorers, settings)
+
+
+def _photograph(image: Image, settings: CosmesisSettings) -> Pixels:
+    """Refuses what no outline could make fit to grade."""
     refuse_bilateral_treatment(image, settings.laterality_is_treated_side)
-    return _grade(image, image.rgb(), regions, model.scorers, settings)
+    if not image.is_color:
+        raise Refusal("the photograph has no colour")
+    return image.rgb()
 
 
 def standard_crop(rgb: Pixels, anatomy: Anatomy) -> StandardCrop:

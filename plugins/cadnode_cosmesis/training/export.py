@@ -11,7 +11,7 @@ from cadnode.sdk import TrainingCase
 from cadnode_cosmesis.anatomy import Anatomy
 from cadnode_cosmesis.inference.locating.views import Pixels
 from cadnode_cosmesis.inference.pipeline import mm_per_pixel
-from cadnode_cosmesis.inference.regions import to_anatomy
+from cadnode_cosmesis.inference.tracings import to_anatomy
 from cadnode_cosmesis.outlines import tracing_line
 from cadnode_cosmesis.phantoms import render_phantom
 from cadnode_cosmesis.scales import SCALES

@@ -8,16 +8,28 @@ from cadnode.workflow import actions
 from cadnode.workflow.actions import ActionError
 from cadnode.workflow.analysing import analyse
 from cadnode.workflow.trial.agreement import agreement
-from cadnode.workflow.trial.answers import Answer
+from cadnode.workflow.trial.answers import Answer, plugin_info
 from cadnode.workflow.trial.correcting import Correction, correct, rescored
 from cadnode.workflow.trial.errors import Blinded, Missing
+from cadnode.workflow.trial.lessons import read_images
 from cadnode.workflow.trial.patients import Pseudonyms
 from cadnode.workflow.trial.reading import record_reading
 from cadnode.workflow.trial.visits import timeline
 from cadnode.workflow.trial.worklist import Filter, worklist
 from support.images import breast, mammogram
 from support.node import study
-from support.trial import ELSEWHERE, SIGHTED, SPOT, add_user, analysed, grade, mark, photo, seen_by
+from support.trial import (
+    ELSEWHERE,
+    SIGHTED,
+    SPOT,
+    add_user,
+    analysed,
+    grade,
+    mark,
+    photo,
+    refused_photo,
+    seen_by,
+)
 
 
 def agreed(site, person=SIGHTED, plugin="grader"):
@@ -167,6 +179,22 @@ def test_moving_a_landmark_rescores_and_replaces_the_report_and_keeps_the_origin
     )
     assert (entry["actor"], entry["reason"]) == ("user:one", "It was wrong.")
     assert agreed(site).scales[1].pairs[0].confusion == [[0, 0], [1, 0]]
+
+
+def test_a_reader_outlines_what_the_machine_refused_and_the_report_says_so(bench, site, one):
+    study_id, (image,) = analysed(bench, refused_photo())
+    grade(site, one, image, 2)
+    with pytest.raises(ActionError, match="Move the landmark into place"):
+        fix(bench, one, image, "grader", regions={"landmark": [(64, 24)]})
+    fix(bench, one, image, "grader", regions={"landmark": [(64, 80)]})
+    bench.work()
+    case = seen_by(site, one, study_id).images[0].cases[0]
+    assert (case.original.status, case.corrected.findings.scores[1].grade) == ("refused", 1)
+    assert "overruled the machine" in case.corrected.findings.notes[-1]
+    assert "telltale refusal" in case.corrected.findings.notes[-1]
+    with site.db.read() as session:
+        (lesson,) = read_images(site, session, one, plugin_info("grader"))
+    assert lesson.findings.regions[0].points == ((64, 80),)
 
 
 def test_a_correction_that_cannot_stand_is_refused_at_once_and_queues_nothing(bench, site, one):

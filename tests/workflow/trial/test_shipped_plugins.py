@@ -2,14 +2,20 @@
 
 import io
 
-from cadnode.workflow.trial.answers import Answer
+import numpy as np
+import pytest
+
+from cadnode.workflow.trial.answers import Answer, plugin_info
 from cadnode.workflow.trial.comparison import compare
 from cadnode.workflow.trial.correcting import Correction, correct
 from cadnode.workflow.trial.models import promote, roll_back
 from cadnode.workflow.trial.reading import record_reading
+from cadnode.workflow.trial.sketching import sketched
 from cadnode.workflow.trial.training import export_training_set, train
 from cadnode.workflow.trial.uploads import Subject, upload
+from cadnode_cosmesis.inference.tracings import to_anatomy
 from cadnode_cosmesis.phantoms import render_phantom
+from cadnode_cosmesis.regions import to_regions
 from cadnode_microcalc import demo
 from support.trial import SIGHTED, add_user, analysed, picture_file, seen_by
 
@@ -46,6 +52,15 @@ def test_cosmesis_from_uploaded_photographs_to_a_promoted_model_and_back(new_ben
     assert "Global cosmetic score: linear kappa" in [f.name for f in compare(site, SIGHTED, model.id).figures]
     promote(site, SIGHTED.actor, model.id, "To try.")
     assert roll_back(site, SIGHTED.actor, "cosmesis", "Tried.") == seen_by(site, reader, 1).revisions[0].model
+
+
+def test_the_sketch_is_a_torso_and_a_missed_nipple_starts_in_its_areola():
+    info, phantom = plugin_info("cosmesis"), render_phantom(5001, "painted", 256)
+    whole = to_anatomy(sketched(info, (), (3000, 4000)))
+    assert (whole.notch[0], whole.half_inter_pit) == pytest.approx((2000, 900))
+    found = [r for r in to_regions(phantom.anatomy, phantom.rgb.shape) if r.name != "left_nipple"]
+    (nipple,) = sketched(info, found, phantom.rgb.shape[:2])
+    assert np.mean(nipple.points, axis=0) == pytest.approx(phantom.anatomy.left_areola.mean(axis=0), abs=0.1)
 
 
 def test_a_cluster_that_a_reader_adds_gets_its_calcifications(new_bench):

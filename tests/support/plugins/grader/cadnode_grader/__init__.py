@@ -42,6 +42,7 @@ def cadnode_describe():
         accepts=(ImageKind(modalities=("XC",)),),
         model_dir=Path(__file__).parent / "model",
         scales=(LOOK, HEIGHT),
+        sketch=(Region(name="landmark", code=_code("landmark"), points=[(0.5, 0.25)]),),
     )
 
 

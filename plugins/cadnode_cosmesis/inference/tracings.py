@@ -1,39 +1,15 @@
-"""Landmarks as the regions that reports draw and readers drag, and back again."""
+"""From regions that a person has drawn or moved back to landmarks that can be measured."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from cadnode.sdk import Code, Refusal, Region
+from cadnode.sdk import Refusal, Region
 from cadnode_cosmesis.anatomy import AREOLA_POINTS, NIPPLE_POINTS, Anatomy, Points, resample_closed
 from cadnode_cosmesis.inference.geometry import area
+from cadnode_cosmesis.regions import NOTCH
 
-NOTCH = "sternal_notch"
-_CODES = {
-    "breast": Code(value="76752008", scheme="SCT", meaning="Breast"),
-    "areola": Code(value="72005009", scheme="SCT", meaning="Skin of areola"),
-    "nipple": Code(value="24142002", scheme="SCT", meaning="Nipple"),
-    "notch": Code(value="26493002", scheme="SCT", meaning="Suprasternal notch"),
-}
 _SMALLEST_BREAST = 0.02  # in squared half inter-pit distances; real ones are ten times that or more
-
-
-def to_regions(anatomy: Anatomy, shape: tuple[int, ...]) -> tuple[Region, ...]:
-    """The parts on a picture of `shape`. DICOM allows no point outside it."""
-    regions = []
-    for name, points in {**anatomy.parts(), NOTCH: anatomy.notch[None]}.items():
-        side, part = name.split("_")
-        if points is not None:
-            regions.append(
-                Region(
-                    name=name,
-                    code=_CODES[part],
-                    points=points.round(2).clip(0, shape[1::-1]).tolist(),
-                    laterality="R" if side == "right" else "L" if side == "left" else None,
-                    closed=part != "breast",
-                )
-            )
-    return tuple(regions)
 
 
 def to_anatomy(regions: Sequence[Region]) -> Anatomy:
