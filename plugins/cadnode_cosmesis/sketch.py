@@ -19,7 +19,7 @@ _LEFT_BREAST = [
     (0.35, 0.81), (0.17, 0.64), (0.06, 0.41), (0.03, 0.17), (0.02, 0),
 ]  # fmt: skip
 _NIPPLE, _NOTCH = (0.7, 0.68), (0, -0.55)
-_UNIT = 300  # pixels of a picture 1000 wide
+_UNIT = 380  # pixels of a picture 1000 wide
 
 
 def _ring(side: int, radius: float, count: int) -> Points:
@@ -32,7 +32,7 @@ def sketch() -> tuple[Region, ...]:
     rings = [
         _ring(side, *size) for size in ((0.13, AREOLA_POINTS), (0.04, NIPPLE_POINTS)) for side in (-1, 1)
     ]
-    parts = [(500, 440) + _UNIT * points for points in (left * (-1, 1), left, *rings, np.array(_NOTCH))]
+    parts = [(500, 400) + _UNIT * points for points in (left * (-1, 1), left, *rings, np.array(_NOTCH))]
     return tuple(
         region.model_copy(update={"points": tuple((x / 1000, y / 1000) for x, y in region.points)})
         for region in to_regions(Anatomy(*parts), (1000, 1000))

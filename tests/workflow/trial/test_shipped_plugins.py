@@ -57,7 +57,7 @@ def test_cosmesis_from_uploaded_photographs_to_a_promoted_model_and_back(new_ben
 def test_the_sketch_is_a_torso_and_a_missed_nipple_starts_in_its_areola():
     info, phantom = plugin_info("cosmesis"), render_phantom(5001, "painted", 256)
     whole = to_anatomy(sketched(info, (), (3000, 4000)))
-    assert (whole.notch[0], whole.half_inter_pit) == pytest.approx((2000, 900))
+    assert (whole.notch[0], whole.half_inter_pit) == pytest.approx((2000, 1140))
     found = [r for r in to_regions(phantom.anatomy, phantom.rgb.shape) if r.name != "left_nipple"]
     (nipple,) = sketched(info, found, phantom.rgb.shape[:2])
     assert np.mean(nipple.points, axis=0) == pytest.approx(phantom.anatomy.left_areola.mean(axis=0), abs=0.1)
