@@ -16,11 +16,13 @@ services:
       - ./try-out/cadnode.toml:/etc/cadnode/cadnode.toml:ro
   orthanc:
     image: cadnode-try-out-orthanc
+    restart: unless-stopped
     build: {<<: *build, target: orthanc}
     ports: ["127.0.0.1:8042:8042", "127.0.0.1:4242:4242"]
     volumes: ["orthanc:/var/lib/orthanc"]
   ohif:
     image: cadnode-try-out-ohif
+    restart: unless-stopped
     build: {<<: *build, target: ohif}
     depends_on: [orthanc]
     ports: ["127.0.0.1:3000:3000"]
