@@ -13,6 +13,7 @@ from pynetdicom.association import Association
 from pynetdicom.presentation import PresentationContext
 from pynetdicom.transport import T_CONNECT, AddressInformation, AssociationSocket
 
+from cadnode.network.outgoing import OutgoingProvider
 from cadnode.network.sending import Unreachable
 from cadnode.network.tls import client_context, explain
 from cadnode.network.transport import MAXIMUM_PDU, Wire, identify
@@ -61,18 +62,8 @@ class _Caller(AE):
         transport.socket = self._connection
         self.wire = Wire(assoc, self._connection, self._idle_seconds)
         assoc.dul.socket, assoc.dul.daemon = None, True
-        keep_responses(assoc)
+        assoc.dimse = OutgoingProvider(assoc)
         return transport
-
-
-def keep_responses(assoc: Association) -> None:
-    """Leave every message to the operation that waits for it.
-
-    pynetdicom pauses its own thread during an operation, but one that follows closely on another can find it
-    still awake, and the response is then dropped as unexpected. Event reports have a thread of their own.
-    """
-    get_message = assoc.dimse.get_msg
-    assoc.dimse.get_msg = lambda block=False: get_message(block) if block else (None, None)  # type: ignore[method-assign]
 
 
 def contexts_for(sop_classes: Iterable[str]) -> list[PresentationContext]:

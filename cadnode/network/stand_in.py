@@ -8,7 +8,7 @@ from pydicom.filereader import read_file_meta_info
 from pynetdicom import AE, AllStoragePresentationContexts, build_context, evt
 from pynetdicom.events import Event
 
-from cadnode.network.calling import keep_responses
+from cadnode.network.outgoing import OutgoingProvider
 from cadnode.network.sending import Unreachable
 
 AE_TITLE = "PACS"
@@ -45,7 +45,7 @@ def send_files(paths: Sequence[Path], ae_title: str, port: int) -> None:
     assoc = AE(AE_TITLE).associate(LOOPBACK, port, contexts=contexts, ae_title=ae_title)
     if not assoc.is_established:
         raise Unreachable(f"{ae_title} does not answer")
-    keep_responses(assoc)
+    assoc.dimse = OutgoingProvider(assoc)
     try:
         for path in paths:
             if (status := assoc.send_c_store(path)).get("Status") != 0:

@@ -14,7 +14,7 @@ from pydicom.uid import generate_uid
 from pynetdicom import AE, AllStoragePresentationContexts, build_context, evt
 from pynetdicom.sop_class import Verification
 
-from cadnode.network.calling import keep_responses
+from cadnode.network.outgoing import OutgoingProvider
 from cadnode.settings.loading import load_settings
 from cadnode.store.site import open_site
 from cadnode.store.studies import account, find_study
@@ -46,7 +46,7 @@ def send(port, datasets, calling="PACS", called="CADNODE", **options):
     assoc = AE(calling).associate(LOOPBACK, port, contexts=contexts, ae_title=called, **options)
     if not assoc.is_established:
         return None
-    keep_responses(assoc)
+    assoc.dimse = OutgoingProvider(assoc)
     statuses = [assoc.send_c_store(ds).get("Status") if assoc.is_established else None for ds in datasets]
     assoc.release()
     return statuses

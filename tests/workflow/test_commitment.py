@@ -7,10 +7,11 @@ from pydicom import uid
 from pynetdicom import AE, evt
 
 from cadnode.network import commitment as messages
-from cadnode.network.calling import Peer, keep_responses
+from cadnode.network.calling import Peer
 from cadnode.network.commitment import INSTANCE, Report, Request, tell
 from cadnode.network.destinations import sender_for
 from cadnode.network.negotiation import COMMITMENT
+from cadnode.network.outgoing import OutgoingProvider
 from cadnode.network.sending import Unreachable
 from cadnode.settings.schema import Settings
 from cadnode.store.tables import Cursor, ImageRow, now
@@ -49,7 +50,7 @@ def asking(port, calling="PACS"):
     ae.add_requested_context(COMMITMENT)
     ae.add_requested_context(mammogram().SOPClassUID, uid.ExplicitVRLittleEndian)
     assoc = ae.associate(LOOPBACK, port, ae_title="CADNODE", evt_handlers=[(evt.EVT_N_EVENT_REPORT, keep)])
-    keep_responses(assoc)
+    assoc.dimse = OutgoingProvider(assoc)
     try:
         yield assoc, reports
     finally:
