@@ -22,7 +22,7 @@ from cadnode.analysis.plugins import Plugin
 T = TypeVar("T")
 Call = tuple[Callable[..., object], tuple[object, ...]]
 
-_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.05
 _SETUP_SECONDS = 120
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"

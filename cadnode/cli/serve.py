@@ -1,5 +1,6 @@
 """`cadnode serve`."""
 
+import gc
 import logging
 import os
 import signal
@@ -34,6 +35,7 @@ def serve(config: Config = None) -> None:
             from cadnode.console.server import serve_console
 
             stack.enter_context(serve_console(node))
+        gc.freeze()  # else each full collection walks every library, and stops the node for 0.15 s
         log.info("%s is listening on %s:%d", settings.node.ae_title, settings.node.host, settings.node.port)
         if not settings.sources:
             log.warning("There are no [[sources]], so nobody may send")

@@ -26,7 +26,10 @@ def analyse(site: Site, pool: WorkerPool, run_id: int) -> None:
         job = job_for(site, session, run) if run.plugin in discover() else None
     if job is None:
         return fail(site, run_id, "the plugin is no longer installed.")
-    original = Analysis.model_validate(run.original) if run.original else runner.analyse(pool, job)
+    if run.original:
+        original = Analysis.model_validate(run.original)
+    else:
+        original = runner.analyse(pool, job, threads=pool.size)  # a lone study has every worker
     corrections = {
         image.sop_instance_uid: Findings.model_validate(run.corrections[image.sha256])
         for image in original.images

@@ -91,6 +91,16 @@ def test_work_outlasts_sigterm_sigkill_and_an_absent_pacs(tmp_path):
     assert len(pacs.of(image.StudyInstanceUID)) == 1
 
 
+def test_a_lone_study_has_every_worker(tmp_path):
+    uid, gates = study()[0].StudyInstanceUID, [tmp_path / name for name in "ab"]
+    with Node(tmp_path, node={"workers": 2, "quiet_seconds": 2}) as node:
+        node.send([study(StudyInstanceUID=uid, ImageComments=f"wait {gate}")[0] for gate in gates])
+        wait_for(lambda: all(gate.with_suffix(".started").exists() for gate in gates))
+        for gate in gates:
+            gate.touch()
+        assert node.settled(uid)["state"] == "done"
+
+
 def test_work_that_keeps_failing_holds_up_no_other(tmp_path):
     node, [good] = Node(tmp_path, node={"quiet_seconds": 0}), study()
     with installed(), node.site() as site:
