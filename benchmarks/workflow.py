@@ -1,27 +1,32 @@
 """The node's own delay, how its throughput grows with workers, and what a study costs.
 
-    python -m benchmarks.workflow [--studies 6]
+    python -m benchmarks.workflow [--studies 12] [--rounds 3]
 
 It talks only to servers that it starts on loopback.
 """
 
 import argparse
+import copy
+import shutil
 import statistics
+import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
-import cv2
 import psutil
 from pydicom import Dataset, dcmread
 from pydicom.uid import generate_uid
-from sqlalchemy import select, update
+from sqlalchemy import func, select, update
 
-from cadnode.analysis.plugins import find
+from benchmarks.cosmesis import write_photographs
+from benchmarks.microcalc import generate
 from cadnode.store.tables import StudyRow, now
-from support.images import mammogram
 from support.node import Node, Pacs, destination, study
-from support.tools import wait_for
+from support.tools import free_port, need, wait_for
 
 REAL_PLUGINS = {"probe": {"enabled": False}}
 
@@ -55,53 +60,65 @@ def delay(folder: Path, count: int = 30) -> None:
 
 
 def studies(folder: Path, count: int) -> list[list[Dataset]]:
-    """Four views of 3328 x 4096 pixels each, and as many studies of one photograph."""
-    demos = {}
-    for name in ("microcalc", "cosmesis"):
-        (folder / name).mkdir()
-        demos[name] = find(name).hook.cadnode_demo(folder=folder / name).paths
-    views = [cv2.resize(dcmread(path).pixel_array, (3328, 4096)) for path in demos["microcalc"]]
+    """Four views each, and as many studies of one photograph: the images of the plugins' own benchmarks."""
+    generate(folder / "mammogram.dcm")
+    write_photographs(folder)
+    view, photograph = dcmread(folder / "mammogram.dcm"), dcmread(folder / "photograph.dcm")
     made = []
-    for _ in range(count):
+    for images in ([view] * 4, [photograph]) * count:
         uid = generate_uid()
-        made.append([mammogram(view, StudyInstanceUID=uid, ImagerPixelSpacing=[0.05] * 2) for view in views])
-        photograph = dcmread(demos["cosmesis"][0])
-        photograph.StudyInstanceUID, photograph.SOPInstanceUID = generate_uid(), generate_uid()
-        made.append([photograph])
+        made.append([copy.deepcopy(image) for image in images])
+        for image in made[-1]:
+            image.StudyInstanceUID, image.SOPInstanceUID = uid, generate_uid()
     return made
+
+
+@contextmanager
+def light_pacs() -> Iterator[SimpleNamespace]:
+    """DCMTK's receiver: a PACS has a machine of its own, so this one should take little from the workers."""
+    port = free_port()
+    with subprocess.Popen([need("storescp"), "--ignore", str(port)]) as process:
+        try:
+            yield SimpleNamespace(ae_title="PACS", port=port)
+        finally:
+            process.terminate()
 
 
 def drain(folder: Path, workers: int, batch: list[list[Dataset]]) -> float:
     """Seconds to work off studies that have all been received, once the workers are warm."""
     settings = {"workers": workers, "quiet_seconds": 3600}
     with (
-        Pacs() as pacs,
+        light_pacs() as pacs,
         Node(folder, node=settings, destinations=[destination(pacs)], plugins=REAL_PLUGINS) as node,
+        node.site() as site,
     ):
         process = psutil.Process(node.process.pid)
 
         def cpu() -> float:
             return sum(sum(each.cpu_times()[:2]) for each in (process, *process.children()))
 
+        def delivered() -> int:
+            with site.db.read() as session:
+                return session.scalar(select(func.count()).where(StudyRow.state == "done"))
+
         for part in (batch[:4], batch[4:]):
-            before = cpu()
+            before, goal = cpu(), delivered() + len(part)
             for images in part:
                 assert set(node.send(images)) == {0}
-            with node.site() as site, site.db.write() as session:
+            with site.db.write() as session:
                 session.execute(update(StudyRow).where(StudyRow.due_at.is_not(None)).values(due_at=now()))
-            started = time.monotonic()
-            for images in part:
-                wait_for(lambda images=images: pacs.of(images[0].StudyInstanceUID), seconds=600)
-            seconds = time.monotonic() - started
+            started, own = time.monotonic(), sum(process.cpu_times()[:2])
+            wait_for(lambda goal=goal: time.sleep(0.1) or delivered() == goal, seconds=600)
+            seconds, own = time.monotonic() - started, sum(process.cpu_times()[:2]) - own
         spent = (cpu() - before) / (len(part) / 2)
-        assert {node.settled(images[0].StudyInstanceUID)["state"] for images in batch} == {"done"}
         memory = [round(each.memory_info().rss / 1e6) for each in (process, *process.children())]
         node.stop()
     results = sum(path.stat().st_size for path in (folder / "data" / "results").rglob("*.dcm"))
     records = sum(path.stat().st_size for path in (folder / "data").glob("cadnode.db*"))
     pairs = len(batch) / 2
+    shutil.rmtree(folder)
     print(
-        f"{workers} worker(s): {seconds:.1f} s; resident MB {memory}; "
+        f"{workers} worker(s): {seconds:.1f} s, {own:.1f} CPU s in the node; resident MB {memory}; "
         f"a mammography study and a photograph take {spent:.1f} CPU s, "
         f"{results / pairs / 1e6:.2f} MB of results and {records / pairs / 1e3:.0f} kB of records"
     )
@@ -110,14 +127,19 @@ def drain(folder: Path, workers: int, batch: list[list[Dataset]]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--studies", type=int, default=6, help="of each kind")
+    parser.add_argument("--studies", type=int, default=12, help="of each kind")
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         delay(folder / "delay")
         batch = studies(folder, options.studies + 2)
-        one, two = (drain(folder / str(workers), workers, batch) for workers in (1, 2))
-        print(f"two workers give {one / two:.2f} times the throughput of one")
+        ratios = []
+        for _ in range(options.rounds):
+            one, two = (drain(folder / "site", workers, batch) for workers in (1, 2))
+            ratios.append(one / two)
+        rounds = ", ".join(f"{ratio:.2f}" for ratio in ratios)
+        print(f"two workers give {statistics.median(ratios):.2f} times the throughput of one ({rounds})")
 
 
 if __name__ == "__main__":

@@ -1,14 +1,20 @@
 """Delivery by C-STORE."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+from pydicom import Dataset, dcmread
 from pydicom.errors import InvalidDicomError
-from pynetdicom import build_context
+from pydicom.filereader import read_file_meta_info
+from pynetdicom import _config, build_context
+from pynetdicom.association import Association
 
 from cadnode.network.calling import PROPOSED, Peer, accepted, associate, contexts_for
 from cadnode.network.negotiation import COMMITMENT, VERIFICATION
 from cadnode.network.sending import Answer, Parcel, Unreachable, answer_to
 from cadnode.settings.schema import Destination, Settings
+
+_config.STORE_SEND_CHUNKED_DATASET = True
 
 
 class DimseSender:
@@ -25,7 +31,7 @@ class DimseSender:
                     yield Answer(parcel, "refused", "it does not accept this SOP class")
                     continue
                 try:
-                    code = assoc.send_c_store(parcel.path).get("Status")
+                    code = assoc.send_c_store(_payload(assoc, parcel)).get("Status")
                 except RuntimeError as error:
                     raise Unreachable("it closed the association") from error
                 except (InvalidDicomError, AttributeError, ValueError, OSError):
@@ -44,3 +50,10 @@ class DimseSender:
         if self._commits and COMMITMENT not in accepted(assoc):
             raise Unreachable("it does not accept storage commitment, which commitment = true asks for")
         return [sop_class for sop_class in sop_classes if sop_class not in accepted(assoc)]
+
+
+def _payload(assoc: Association, parcel: Parcel) -> Path | Dataset:
+    """The file, which goes out byte for byte, unless the peer needs it in another syntax."""
+    kind = (parcel.sop_class_uid, read_file_meta_info(parcel.path).TransferSyntaxUID)
+    agreed = {(context.abstract_syntax, context.transfer_syntax[0]) for context in assoc.accepted_contexts}
+    return parcel.path if kind in agreed else dcmread(parcel.path)

@@ -1,6 +1,8 @@
 """The step that sends a destination what is due to it, and books each answer."""
 
 import logging
+import time
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cache, partial
@@ -23,6 +25,7 @@ from cadnode.workflow.transactions import awaited, close_transaction, open_trans
 log = logging.getLogger(__name__)
 
 _BATCH = 100
+_BOOKING_SECONDS = 0.5
 _ACTIONS = {
     "stored": "delivery.stored",
     "uncommitted": "delivery.uncommitted",
@@ -61,17 +64,22 @@ def deliver(site: Site, name: str) -> None:
     with site.db.read() as session:
         due = session.scalars(due_deliveries(name, _BATCH))
         parcels = {_parcel(site, delivery): delivery.id for delivery in due}
-    for parcel in [parcel for parcel in parcels if not parcel.path.is_file()]:
-        _book(site, destination, parcels.pop(parcel), Answer(parcel, "refused", "its file is missing"))
-    error, uncommitted = None, {}
+    missing = [parcel for parcel in parcels if not parcel.path.is_file()]
+    answers = {parcels.pop(parcel): Answer(parcel, "refused", "its file is missing") for parcel in missing}
+    error, uncommitted, booked_at = None, {}, time.monotonic()
     try:
         for answer in sender_for(site.settings, destination).send(list(parcels)) if parcels else ():
             if destination.commitment and answer.verdict == "stored":
                 answer = replace(answer, verdict="uncommitted", detail="sent; it has not yet committed")
                 uncommitted[answer.parcel] = parcels[answer.parcel]
-            _book(site, destination, parcels[answer.parcel], answer)
+            answers[parcels[answer.parcel]] = answer
+            if time.monotonic() - booked_at > _BOOKING_SECONDS:
+                _book(site, destination, answers)
+                answers, booked_at = {}, time.monotonic()
     except (Unreachable, SettingsError) as problem:
         error = str(problem)
+    finally:
+        _book(site, destination, answers)
     if uncommitted:
         _ask_commitment(site, destination, uncommitted)
     with site.db.write() as session:
@@ -85,10 +93,10 @@ def _ask_commitment(site: Site, destination: Destination, deliveries: dict[Parce
     try:
         ask(site.settings, peer, request, take, lambda: not awaited(site, request.transaction))
     except (NoCommitment, Unreachable, SettingsError) as problem:
-        for parcel, delivery_id in deliveries.items():
-            verdict: Verdict = "refused" if isinstance(problem, NoCommitment) else "try_later"
-            answer = Answer(parcel, verdict, f"sent, but not committed: {problem}")
-            _book(site, destination, delivery_id, answer, attempts=0)
+        verdict: Verdict = "refused" if isinstance(problem, NoCommitment) else "try_later"
+        detail = f"sent, but not committed: {problem}"
+        answers = {each: Answer(parcel, verdict, detail) for parcel, each in deliveries.items()}
+        _book(site, destination, answers, attempts=0)
         close_transaction(site, request.transaction)
 
 
@@ -104,15 +112,15 @@ def take_report(site: Site, ae_title: str, report: Report) -> int:
     failed = {uid: f"0x{code:04X}" for (_, uid), code in report.failed.items()}
     with site.db.read() as session:
         parcels = {each: _parcel(site, session.get_one(Delivery, each)) for each in deliveries.values()}
+    answers = {}
     for delivery_id, parcel in parcels.items():
         uid = parcel.sop_instance_uid
         if uid in committed and uid not in failed:
-            answer = Answer(parcel, "stored", "committed")
+            answers[delivery_id] = Answer(parcel, "stored", "committed")
         else:
-            answer = Answer(
-                parcel, "try_later", f"sent, but not committed: {failed.get(uid, 'not in its report')}"
-            )
-        _book(site, destination, delivery_id, answer, attempts=0)
+            detail = f"sent, but not committed: {failed.get(uid, 'not in its report')}"
+            answers[delivery_id] = Answer(parcel, "try_later", detail)
+    _book(site, destination, answers, attempts=0)
     close_transaction(site, report.transaction)
     return 0
 
@@ -127,34 +135,42 @@ def _next_try(destination: Destination, failures: int) -> datetime:
     return now() + timedelta(seconds=min(seconds, destination.max_retry_seconds))
 
 
-def _book(site: Site, destination: Destination, delivery_id: int, answer: Answer, attempts: int = 1) -> None:
+def _book(site: Site, destination: Destination, answers: Mapping[int, Answer], attempts: int = 1) -> None:
+    """Answers by delivery. They share a transaction, since each would otherwise read its whole study."""
+    if not answers:
+        return
     with site.db.write() as session:
-        delivery = session.get_one(Delivery, delivery_id)
-        if delivery.state != "pending":
-            return
-        is_news = answer.verdict != "try_later" or answer.detail != delivery.detail
-        delivery.attempts, delivery.detail = delivery.attempts + attempts, answer.detail
-        if answer.verdict == "stored":
-            delivery.state, delivery.delivered_at = "delivered", now()
-        elif answer.verdict == "refused":
-            delivery.state = "refused"
-            log.warning("%s refused result %s", destination.name, answer.parcel.sop_instance_uid)
-        elif answer.verdict == "uncommitted":
-            delivery.due_at = now() + timedelta(seconds=destination.commitment_seconds)
-        else:
-            delivery.due_at = _next_try(destination, delivery.attempts)
-        study = delivery.result.run.study
-        refresh(study)
-        # Sending and failing to commit take turns, so that each would always be news.
-        occasion = (
-            answer.detail if destination.commitment and delivery.state == "pending" else delivery.attempts
-        )
-        if is_news:
+        pending = select(Delivery).where(Delivery.id.in_(answers), Delivery.state == "pending")
+        deliveries = session.scalars(pending.order_by(Delivery.id)).all()
+        for delivery in deliveries:
+            _enter(session, destination, delivery, answers[delivery.id], attempts)
+        for study in {delivery.result.run.study for delivery in deliveries}:
+            refresh(study)
+
+
+def _enter(
+    session: Session, destination: Destination, delivery: Delivery, answer: Answer, attempts: int
+) -> None:
+    is_news = answer.verdict != "try_later" or answer.detail != delivery.detail
+    delivery.attempts, delivery.detail = delivery.attempts + attempts, answer.detail
+    if answer.verdict == "stored":
+        delivery.state, delivery.delivered_at = "delivered", now()
+    elif answer.verdict == "refused":
+        delivery.state = "refused"
+        log.warning("%s refused result %s", destination.name, answer.parcel.sop_instance_uid)
+    elif answer.verdict == "uncommitted":
+        delivery.due_at = now() + timedelta(seconds=destination.commitment_seconds)
+    else:
+        delivery.due_at = _next_try(destination, delivery.attempts)
+    # Sending and failing to commit take turns, so that each would always be news.
+    occasion = answer.detail if destination.commitment and delivery.state == "pending" else delivery.attempts
+    if is_news:
+        with session.no_autoflush:
             audit.record(
                 session,
                 _ACTIONS[answer.verdict],
                 key=f"{answer.parcel.sop_instance_uid}:{destination.name}:{occasion}",
-                study_uid=study.uid,
+                study_uid=delivery.result.run.study.uid,
                 destination=destination.name,
                 sop_class_uid=answer.parcel.sop_class_uid,
                 sop_instance_uid=answer.parcel.sop_instance_uid,

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 # Pinned, since DBOS resumes only the workflows of its own version.
 _APPLICATION_VERSION = "1"
-_SWEEP_SECONDS = 0.2
+_SWEEP_SECONDS = 0.4
 _STUCK_SECONDS = 20
 _PAUSE_SECONDS = 3
 """How long an ended workflow stays, and so the wait before work whose step raised is tried again."""
@@ -84,6 +84,11 @@ class Engine:
         known = DBOS.list_workflows(load_input=False, load_output=False)
         self._has_workflows = bool(known or work)
         waiting = {workflow.queue_name for workflow in known if workflow.status == "ENQUEUED"}
+        if (
+            sum(identity.startswith("run:") for identity in self._running.copy())
+            >= self._site.settings.node.workers
+        ):
+            waiting.discard("run")  # the end of a run brings the next sweep forward
         for piece in not_yet_queued(work, {workflow.workflow_id: workflow.status for workflow in known}):
             self._enqueue(piece)
         for queue in self._workflows.keys() & waiting:

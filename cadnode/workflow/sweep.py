@@ -14,7 +14,7 @@ from cadnode.workflow.delivering import due_deliveries
 Queue = Literal["plan", "run", "deliver"]
 _AHEAD = bindparam("ahead", type_=Integer)
 
-# Built once: building them takes longer than running them, and they run five times a second.
+# Built once: building them takes longer than running them, and they run several times a second.
 _QUIET = (
     select(StudyRow.id, StudyRow.due_at, StudyRow.backlog)
     .where(StudyRow.due_at <= NOW)

@@ -61,8 +61,8 @@ def test_sigkill_at_every_stage_ends_in_exactly_one_report(tmp_path):
             assert node.send([image]) == [0]  # the sender never saw its acknowledgement
             assert node.settled(image.StudyInstanceUID)["state"] == "done"
             node.run("audit", "verify")
-    assert [ds.Modality for ds in pacs.received] == ["SR", "SR", "SEG"]
-    assert pacs.received[0] == pacs.received[1]
+    [report], [_] = (pacs.of(image.StudyInstanceUID, modality) for modality in ("SR", "SEG"))
+    assert [ds for ds in pacs.received if ds.Modality == "SR"] == [report, report]
     once = ("image.received", "study.routed", "analysis.finished")
     assert [len(node.audit(action)) for action in once] == [1, 1, 1]
     assert list((tmp_path / "data" / "scratch" / "node").iterdir()) == []
