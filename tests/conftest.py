@@ -21,6 +21,19 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+LONGEST = (
+    "test_end_to_end.py",
+    "test_crashes.py",
+    "test_browser.py",
+    "test_writing.py",
+    "test_shipped_plugins.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that no core idles at the end."""
+    items.sort(key=lambda item: LONGEST.index(item.path.name) if item.path.name in LONGEST else len(LONGEST))
+
 
 @pytest.fixture(scope="session")
 def real_data():
