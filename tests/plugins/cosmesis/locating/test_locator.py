@@ -58,10 +58,7 @@ def test_a_torso_off_centre_in_a_large_picture_is_found_in_its_pixels(locator, t
     assert error(found, truth, "right_nipple") < 0.02
 
 
-INVENTED = pytest.mark.xfail(reason="a radiation boost patch passes for an areola")
-
-
-@pytest.mark.parametrize("seed", [90_018, pytest.param(90_003, marks=INVENTED)])
+@pytest.mark.parametrize("seed", [90_018, 90_003])  # the second has a radiation patch in their place
 def test_a_missing_nipple_and_areola_are_none(locator, seed):
     phantom = render_phantom(seed, "painted")
     absent = [name for name, part in phantom.anatomy.parts().items() if part is None]
