@@ -1,5 +1,7 @@
 """The listener's side of storage commitment: senders' requests, and destinations' reports."""
 
+import time
+
 from pynetdicom.events import Event
 
 from cadnode.network.commitment import (
@@ -50,4 +52,8 @@ def answer_request(event: Event, settings: Settings, intake: Intake) -> tuple[in
 
 
 def answer_report(event: Event, intake: Intake) -> tuple[int, None]:
-    return intake.take_report(event.assoc.requestor.ae_title, Report.read(event.event_information)), None
+    assoc = event.assoc
+    # A report has its own thread and can overtake the acceptance; pynetdicom would then drop the response.
+    while assoc.is_alive() and not (assoc.is_established or assoc.is_released or assoc.is_aborted):
+        time.sleep(0.01)
+    return intake.take_report(assoc.requestor.ae_title, Report.read(event.event_information)), None

@@ -1,4 +1,5 @@
 import threading
+import time
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -7,6 +8,7 @@ from pydicom import uid
 from pynetdicom import AE, evt
 
 from cadnode.network import commitment as messages
+from cadnode.network.admission import Admission
 from cadnode.network.calling import Peer
 from cadnode.network.commitment import INSTANCE, Report, Request, tell
 from cadnode.network.destinations import sender_for
@@ -230,6 +232,16 @@ def test_without_a_report_results_go_again_and_only_the_archive_can_settle_them(
         assert report("ARCHIVE", "1.2.3") == "delivering"
         assert report("ARCHIVE", first.transaction) == report("ARCHIVE", first.transaction) == "done"
     assert len(bench.audit("delivery.stored")) == 2
+
+
+def test_a_report_is_answered_though_its_association_is_still_being_audited(new_bench, monkeypatch):
+    note = Admission._note
+    monkeypatch.setattr(Admission, "_note", lambda *arguments: time.sleep(0.3) or note(*arguments))
+    bench = new_bench(node={"port": (port := free_port())})
+    archive = Settings.model_validate({"node": {"ae_title": "PACS"}, "limits": {"idle_seconds": 10}})
+    with listening(bench):
+        tell(archive, Peer("CADNODE", LOOPBACK, port, None), Report("1.2.3", [reference(mammogram())], {}))
+        assert len(bench.audit("association.accepted")) == 1
 
 
 def test_a_destination_that_cannot_commit_is_shown(new_bench, pacs):
