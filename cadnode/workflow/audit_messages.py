@@ -13,6 +13,7 @@ from cadnode.store.audit import SYSTEM
 from cadnode.store.audit_reading import Entry
 
 MEANINGS = {
+    "110037": "URI",
     "110100": "Application Activity",
     "110101": "Audit Log Used",
     "110103": "DICOM Instances Accessed",
@@ -110,13 +111,7 @@ def audit_message(entry: Entry, settings: Settings, patient_id: str | None = Non
     if entry["study_uid"]:
         _study(root, entry["study_uid"], details)
     if patient_id:
-        _own_code(
-            _object(root, patient_id, "1", "1"),
-            "ParticipantObjectIDTypeCode",
-            "2",
-            "RFC-3881",
-            "Patient Number",
-        )
+        _patient(root, patient_id)
     _entry(root, entry)
     return _DECLARATION + tostring(root, encoding="unicode").encode()
 
@@ -155,8 +150,8 @@ def _participants(
     own.set("AlternativeUserID", f"AETITLES={settings.node.ae_title}")
     own.set("UserName", f"{settings.node.name} ({os.uname().nodename})")
     if not by_itself:
-        role = "110153" if event.code == _TRANSFERRED and not sending else None
-        actor = _participant(root, entry["actor"], True, role)
+        is_source = event.code == _EXPORT or (event.code == _TRANSFERRED and not sending)
+        actor = _participant(root, entry["actor"], True, "110153" if is_source else None)
         if entry["actor"].startswith("dicom:"):
             actor.set("AlternativeUserID", _text(f"AETITLES={entry['actor'].removeprefix('dicom:')}"))
         if address := details.get("address"):
@@ -164,7 +159,8 @@ def _participants(
     elif address := details.get("address"):  # a caller that never gave its name
         _participant(root, address, False, None)
     if event.code == _EXPORT:
-        _participant(root, details.get("folder", "file"), False, "110154")
+        medium = _participant(root, details.get("folder", "file"), False, "110154")
+        _code(_add(medium, "MediaIdentifier"), "MediaType", "110037")
     elif name := details.get("destination"):
         _participant(root, name, False, "110152" if event.code == _TRANSFERRED else None)
 
@@ -184,6 +180,12 @@ def _study(root: Element, uid: str, details: dict[str, Any]) -> None:
         description = _add(study, "ParticipantObjectDescription")
         sop_class = _add(description, "SOPClass", UID=details["sop_class_uid"], NumberOfInstances="1")
         _add(sop_class, "Instance", UID=details["sop_instance_uid"])
+
+
+def _patient(root: Element, patient_id: str) -> None:
+    patient = _object(root, patient_id, "1", "1")
+    _own_code(patient, "ParticipantObjectIDTypeCode", "2", "RFC-3881", "Patient Number")
+    _add(patient, "ParticipantObjectName")  # the schema demands the element, but names stay here
 
 
 def _entry(root: Element, entry: Entry) -> None:

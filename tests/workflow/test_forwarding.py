@@ -6,7 +6,6 @@ import ssl
 import subprocess
 import threading
 from contextlib import suppress
-from xml.etree.ElementTree import fromstring
 
 import pytest
 from hypothesis import given
@@ -19,6 +18,7 @@ from cadnode.store.audit_reading import entries
 from cadnode.workflow.audit_messages import MEANINGS, audit_message
 from cadnode.workflow.forwarding import Forwarder, forward, forwarded
 from support.audit import fill, site_in
+from support.audit_schema import valid
 from support.authority import Authority
 from support.node import LOOPBACK, destination, study
 from support.tools import free_port, need, wait_for
@@ -67,7 +67,7 @@ class Repository:
                     connection.unwrap()
 
     def documents(self):
-        return [fromstring(message.partition(b"\xef\xbb\xbf")[2]) for message in self.messages]
+        return [valid(message.partition(b"\xef\xbb\xbf")[2]) for message in self.messages]
 
 
 def witnessed(document):
@@ -162,7 +162,7 @@ def test_rsyslog_takes_every_message_whole(tmp_path, pems):
             process.kill()
         lines = [line.split(" ", 2) for line in out.read_text("utf-8").splitlines()]
         assert lines[-1][:2] == ["authpriv.warning", "DICOM+RFC3881"]
-        assert [witnessed(fromstring(line[2].encode())) for line in lines] == chain(site)
+        assert [witnessed(valid(line[2].encode())) for line in lines] == chain(site)
 
 
 @pytest.mark.parametrize(
@@ -182,12 +182,19 @@ def test_rsyslog_takes_every_message_whole(tmp_path, pems):
 )
 def test_actions_map_to_dicoms_events(action, expected):
     entry = ENTRY | {"action": action, "actor": "user:test", "study_uid": "1.2"}
-    event = fromstring(audit_message(entry, Settings())).find("EventIdentification")
+    event = valid(audit_message(entry, Settings())).find("EventIdentification")
     assert (
         event[0].get("csd-code"),
         event[1].get("csd-code"),
         event.get("EventOutcomeIndicator"),
     ) == expected
+
+
+def test_an_export_names_who_took_the_data_and_its_medium():
+    entry = ENTRY | {"action": "trial.exported", "actor": "user:test", "study_uid": None}
+    document = valid(audit_message(entry, Settings()))
+    assert roles(document) == {"110153": "user:test", "110154": "file"}
+    assert document.find("*/MediaIdentifier/MediaType").get("csd-code") == "110037"
 
 
 def test_the_codes_are_the_standards():
@@ -196,8 +203,8 @@ def test_the_codes_are_the_standards():
 
 
 @given(text=st.text(st.characters(codec="utf-8"), min_size=1), repeats=st.sampled_from([1, 1000]))
-def test_any_text_gives_well_formed_xml_of_a_size_that_servers_take(text, repeats):
+def test_any_text_gives_a_valid_message_of_a_size_that_servers_take(text, repeats):
     fields = dict.fromkeys(("actor", "reason", "study_uid", "details"), f'<&"\0{text}' * repeats)
     message = audit_message(ENTRY | fields | {"action": "image.received"}, Settings(), text)
-    assert fromstring(message).find("*/EventOutcomeDescription").text.startswith('<&"')
+    assert valid(message).find("*/EventOutcomeDescription").text.startswith('<&"')
     assert len(message) < 32_768
