@@ -87,8 +87,13 @@ def test_work_at_every_stage_is_finished_after_a_restore(new_bench, database, pa
         assert [*verify(new.site).problems, *altered_records(new.site)] == []
 
 
-def test_a_backup_taken_under_load_restores_to_a_node_that_finishes_its_work(tmp_path, pacs):
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_a_backup_taken_under_load_restores_to_a_node_that_finishes_its_work(tmp_path, pacs, database, kind):
     acknowledged, stop = [], threading.Event()
+    old, new = (
+        Node(tmp_path / name, node=database(kind), destinations=[destination(pacs)])
+        for name in ("old", "new")
+    )
 
     def load(node):
         while not stop.is_set() and len(acknowledged) < 60:
@@ -98,7 +103,7 @@ def test_a_backup_taken_under_load_restores_to_a_node_that_finishes_its_work(tmp
             stop.wait(0.1)
 
     pacs.stop()
-    with Node(tmp_path / "old", destinations=[destination(pacs)]) as old, ThreadPoolExecutor(1) as executor:
+    with old, ThreadPoolExecutor(1) as executor:
         sender = executor.submit(load, old)
         wait_for(lambda: len(acknowledged) > 2 and old.audit("result.created"))
         before = list(acknowledged)
@@ -109,7 +114,6 @@ def test_a_backup_taken_under_load_restores_to_a_node_that_finishes_its_work(tmp
     with old.site() as site:
         assert manifest.problems == verify(site).problems == []  # the node ended by SIGKILL
     pacs.start()
-    new = Node(tmp_path / "new", destinations=[destination(pacs)])
     restore(new.settings, tmp_path / "backup", "shell:test")
     with new:
         assert {(new.settled(uid)["state"], len(pacs.of(uid))) for uid in before} == {("done", 1)}
