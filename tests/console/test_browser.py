@@ -240,7 +240,13 @@ def test_a_model_is_imported_compared_promoted_and_rolled_back(node, page_of, tm
         loaded(page)
         page.keyboard.type("20\n")
         expect(page.get_by_role("link", name="Review and correct")).to_be_visible()
+    # Left to the lot, the one frozen patient could be she whose photograph every model refuses.
     page = page_of("coordinator")
+    page.goto("/studies?q=PHANTOM-A")
+    page.goto(page.locator("tbody tr a").first.get_attribute("href") + "/patient")
+    page.get_by_role("button", name="Freeze").click()
+    page.keyboard.type("For comparing.\n")
+    expect(page.locator("main dl")).to_contain_text("frozen", ignore_case=True)
     page.goto("/models")
     grader = page.get_by_role("region", name="Grader")
     with page.expect_download() as download:

@@ -9,6 +9,7 @@ from cadnode.workflow.trial.answers import Answer, plugin_info
 from cadnode.workflow.trial.comparison import compare
 from cadnode.workflow.trial.correcting import Correction, correct
 from cadnode.workflow.trial.models import promote, roll_back
+from cadnode.workflow.trial.patients import freeze
 from cadnode.workflow.trial.reading import record_reading
 from cadnode.workflow.trial.sketching import sketched
 from cadnode.workflow.trial.training import export_training_set, train
@@ -46,6 +47,8 @@ def test_cosmesis_from_uploaded_photographs_to_a_promoted_model_and_back(new_ben
     )
     assert before != after
 
+    for patient in ("P10", "P11", "P12"):  # The lot would train on other patients in each run.
+        freeze(site, patient, SIGHTED.actor, "For comparing.")
     (folder := tmp_path / "set").mkdir()
     assert export_training_set(site, SIGHTED, "cosmesis", folder).patients >= 8
     model = train(site, SIGHTED.actor, "cosmesis", folder, "The site's", ["--scores-only"])
